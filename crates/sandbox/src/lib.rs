@@ -1,0 +1,11 @@
+//! A local control plane: the real etcd, kube-apiserver and kube-scheduler as child processes,
+//! and simulated nodes for them to schedule on.
+
+mod binaries;
+mod child;
+mod control_plane;
+mod tls;
+
+pub use binaries::{Binaries, Release, find_on_path};
+pub use child::{ChildProcess, Failure, Signal};
+pub use control_plane::{ControlPlane, Options, Pki};
