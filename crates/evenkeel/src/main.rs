@@ -1,0 +1,3 @@
+//! The controllers of a Kubernetes control plane, in one quiet program.
+
+fn main() {}

@@ -1,0 +1,254 @@
+//! A planner's read-only view of the cluster.
+//!
+//! Every read is recorded. A read of something that is not loaded yet answers with nothing and
+//! voids the plan, and the key is planned again once it is there. So a planner declares no watches,
+//! and never acts on a cache that is not full. A kind that the server lacks has no objects.
+//! Lists are sorted by namespace and name.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use crate::index::{BY_LABEL, BY_NAMESPACE, BY_OWNER, Extractor, IndexId, label_entries, owner_entries};
+use crate::{
+    Answer, Cache, Catalog, Failure, Index, Key, Kind, Meta, Object, Past, Query, Reads, Selector, Source,
+    Store, StoreState, Stored, Time, Topic, View,
+};
+
+/// Why a kind cannot be read.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub String);
+
+pub struct World<'c> {
+    pub(crate) cache: &'c Cache,
+    pub(crate) now: Time,
+    pub(crate) account: Option<&'static str>,
+    pub(crate) past: Past<'c>,
+    pub(crate) reads: RefCell<Reads>,
+}
+
+type Found<'c> = Vec<&'c dyn Stored>;
+
+impl<'c> World<'c> {
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// The time as the server will store it.
+    pub fn stamp(&self) -> Time {
+        self.now.whole_seconds()
+    }
+
+    /// Whether anybody will read the waits. They need not be worked out otherwise.
+    pub fn is_explaining(&self) -> bool {
+        self.cache.explaining
+    }
+
+    /// The action that this key is backing off from.
+    pub fn failure(&self) -> Option<&'c Failure> {
+        self.past.failure
+    }
+
+    /// What the key's last plan remembered. A new leader starts with nothing.
+    pub fn memory<T: Any>(&self) -> Option<&'c T> {
+        self.past.memory?.downcast_ref()
+    }
+
+    pub fn get<T: View>(&self, namespace: &str, name: &str) -> Option<&'c Object<T>> {
+        let namespace = if T::KIND.namespaced { namespace } else { "" };
+        let store = self.open(Source::of::<T>(), namespace)?;
+        self.follow(store.table.object_topic(namespace, name));
+        self.viewed(&**store.get(namespace, name)?)
+    }
+
+    pub fn at<T: View>(&self, key: &Key) -> Option<&'c Object<T>> {
+        self.get(&key.namespace, &key.name)
+    }
+
+    pub fn list<T: View>(&self, namespace: &str) -> Vec<&'c Object<T>> {
+        self.views(self.open(Source::of::<T>(), namespace).map(|store| self.scan(store, namespace)))
+    }
+
+    /// Every object of the kind. The key is then planned again whenever any of them changes.
+    pub fn list_all<T: View>(&self) -> Vec<&'c Object<T>> {
+        self.list("")
+    }
+
+    pub fn select<T: View>(&self, namespace: &str, selector: &Selector) -> Vec<&'c Object<T>> {
+        let mut found =
+            self.open(Source::of::<T>(), namespace).map(|store| self.candidates(store, namespace, selector));
+        found.iter_mut().for_each(|found| found.retain(|object| selector.matches(&object.meta().labels)));
+        self.views(found)
+    }
+
+    /// The objects whose controller is `owner`.
+    pub fn controlled_by<T: View>(&self, owner: &Meta) -> Vec<&'c Object<T>> {
+        let mut found = self.open(Source::of::<T>(), &owner.namespace).map(|store| self.owned(store, owner));
+        found.iter_mut().for_each(|found| found.retain(|object| object.meta().is_controlled_by(owner)));
+        self.views(found)
+    }
+
+    /// The objects for which `index` gives `value`: in a namespace, or anywhere if that is empty.
+    pub fn find<T: View>(&self, index: &Index<T>, namespace: &str, value: &str) -> Vec<&'c Object<T>> {
+        let id = IndexId { name: index.name(), per_namespace: !namespace.is_empty() };
+        let store = self.open(Source::of::<T>(), namespace);
+        let store = store.filter(|store| self.has_index(store, id, || index.extractor()));
+        self.views(store.map(|store| self.bucket(store, store.table.entry_topic(id, namespace, (value, "")))))
+    }
+
+    pub fn catalog(&self) -> &'c Catalog {
+        self.follow(Topic::catalog());
+        self.cache.catalog()
+    }
+
+    /// One object of any kind. Unlike a typed read, it tells of a kind that cannot be listed.
+    pub fn metadata(&self, key: &Key) -> Result<Option<&'c dyn Stored>, Unavailable> {
+        self.lookup(key, |store| store.table.object_topic(&key.namespace, &key.name))
+    }
+
+    /// [`Self::metadata`] for a planner that reads only the object's UID, deletion, finalizers and
+    /// owners, and need not be woken by other changes.
+    pub fn lifecycle(&self, key: &Key) -> Result<Option<&'c dyn Stored>, Unavailable> {
+        self.lookup(key, |store| store.table.lifecycle_topic(&key.namespace, &key.name))
+    }
+
+    pub fn metadata_in(&self, kind: Kind, namespace: &str) -> Result<Found<'c>, Unavailable> {
+        Ok(sorted(self.open_metadata(kind, namespace)?.map(|store| self.scan(store, namespace))))
+    }
+
+    /// The objects of a kind that name `owner` as any of their owners.
+    pub fn dependents(&self, kind: Kind, owner: &Meta) -> Result<Found<'c>, Unavailable> {
+        Ok(sorted(self.open_metadata(kind, &owner.namespace)?.map(|store| self.owned(store, owner))))
+    }
+
+    /// A fact from outside the watches. `None` voids the plan until the answer is there.
+    pub fn ask(&self, query: Query) -> Option<&'c Answer> {
+        let query = Query { account: self.account, ..query };
+        let topic = Topic::of(&query);
+        let answer = self.cache.answer(topic);
+        let mut reads = self.reads.borrow_mut();
+        reads.topics.push(topic);
+        if answer.is_none() {
+            reads.queries.push(query);
+            reads.incomplete = true;
+        }
+        answer
+    }
+
+    fn follow(&self, topic: Topic) {
+        self.reads.borrow_mut().topics.push(topic);
+    }
+
+    fn open(&self, source: Source, namespace: &str) -> Option<&'c Store> {
+        let namespace = if source.kind.namespaced { namespace } else { "" };
+        let store = self.cache.find(&source);
+        let mut reads = self.reads.borrow_mut();
+        match store.filter(|store| store.covers(namespace)) {
+            Some(store) => {
+                if !store.has_caught_up(namespace) {
+                    reads.behind.push((store.id(), namespace.to_owned()));
+                }
+                Some(store)
+            }
+            None => {
+                reads.missing.push((source, namespace.to_owned()));
+                reads.incomplete = true;
+                None
+            }
+        }
+    }
+
+    fn open_metadata(&self, kind: Kind, namespace: &str) -> Result<Option<&'c Store>, Unavailable> {
+        let source = Source::metadata(kind);
+        if let Some(store) = self.cache.find(&source)
+            && let StoreState::Failing(reason) = store.state()
+        {
+            self.follow(store.state_topic());
+            return Err(Unavailable(reason.clone()));
+        }
+        Ok(self.open(source, namespace))
+    }
+
+    fn lookup(
+        &self,
+        key: &Key,
+        topic: impl Fn(&Store) -> Topic,
+    ) -> Result<Option<&'c dyn Stored>, Unavailable> {
+        Ok(self.open_metadata(key.kind, &key.namespace)?.and_then(|store| {
+            self.follow(topic(store));
+            store.get(&key.namespace, &key.name).map(Arc::as_ref)
+        }))
+    }
+
+    fn has_index(&self, store: &Store, index: IndexId, extractor: impl FnOnce() -> Extractor) -> bool {
+        let built = store.table.has_index(index);
+        if !built {
+            self.reads.borrow_mut().indexes.push((store.id(), index, extractor()));
+        }
+        built
+    }
+
+    fn bucket(&self, store: &'c Store, entry: Topic) -> Found<'c> {
+        self.follow(entry);
+        store.table.bucket(entry).map(Arc::as_ref).collect()
+    }
+
+    fn scan(&self, store: &'c Store, namespace: &str) -> Found<'c> {
+        if namespace.is_empty() || !store.source.kind.namespaced {
+            self.follow(store.table.everything_topic());
+            return store.objects().map(Arc::as_ref).collect();
+        }
+        self.bucket(store, store.table.entry_topic(BY_NAMESPACE, namespace, ("", "")))
+    }
+
+    fn owned(&self, store: &'c Store, owner: &Meta) -> Found<'c> {
+        if !self.has_index(store, BY_OWNER, owner_entries) {
+            return Vec::new();
+        }
+        let mut found = self.bucket(store, store.table.entry_topic(BY_OWNER, "", (&owner.uid, "")));
+        // A reference cannot reach out of its namespace.
+        found.retain(|object| owner.namespace.is_empty() || object.meta().namespace == owner.namespace);
+        found
+    }
+
+    /// The objects that meet the selector's rarest requirement. Every match is among them, so no
+    /// other change need wake the key.
+    fn candidates(&self, store: &'c Store, namespace: &str, selector: &Selector) -> Found<'c> {
+        let table = &store.table;
+        if namespace.is_empty() == store.source.kind.namespaced
+            || !self.has_index(store, BY_LABEL, label_entries)
+        {
+            return self.scan(store, namespace);
+        }
+        let entries = |(key, values): (&str, Vec<&str>)| -> Vec<Topic> {
+            values.into_iter().map(|value| table.entry_topic(BY_LABEL, namespace, (key, value))).collect()
+        };
+        let size = |entries: &Vec<Topic>| entries.iter().map(|entry| table.bucket_len(*entry)).sum::<usize>();
+        match selector.required_values().map(entries).min_by_key(size) {
+            Some(entries) => entries.into_iter().flat_map(|entry| self.bucket(store, entry)).collect(),
+            None => self.scan(store, namespace),
+        }
+    }
+
+    fn viewed<T: View>(&self, object: &'c dyn Stored) -> Option<&'c Object<T>> {
+        if let Some(view) = object.downcast() {
+            return Some(view);
+        }
+        let mut reads = self.reads.borrow_mut();
+        reads.unreadable = Some((object.key(), object.fault().unwrap_or_default().to_owned()));
+        reads.incomplete = true;
+        None
+    }
+
+    fn views<T: View>(&self, found: Option<Found<'c>>) -> Vec<&'c Object<T>> {
+        sorted(found).into_iter().filter_map(|object| self.viewed(object)).collect()
+    }
+}
+
+fn sorted<'c>(found: Option<Found<'c>>) -> Found<'c> {
+    let mut found = found.unwrap_or_default();
+    found.sort_by_cached_key(|object| (&object.meta().namespace, &object.meta().name));
+    found.dedup_by(|a, b| std::ptr::addr_eq(*a, *b));
+    found
+}

@@ -1,0 +1,30 @@
+//! ResourceQuotas.
+
+use evenkeel_model::{Kind, View};
+use serde::{Deserialize, Serialize};
+
+use crate::quantity::ResourceList;
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ResourceQuota {
+    pub spec: QuotaSpec,
+    pub status: QuotaStatus,
+}
+
+impl View for ResourceQuota {
+    const KIND: Kind = Kind::namespaced("", "v1", "ResourceQuota", "resourcequotas");
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct QuotaSpec {
+    pub hard: ResourceList,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QuotaStatus {
+    pub hard: ResourceList,
+    pub used: ResourceList,
+}
