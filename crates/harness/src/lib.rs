@@ -54,7 +54,7 @@
 //! | Count the manager's requests | `ns.requests()`, `ns.writes()`, `ns.assert_quiet()`, `cluster.requests()`: [`Request`]s from the audit log, which leaves out the admin and the scheduler |
 //! | Compare | return `ns.snapshot(&[..])`, a `Value`, or a pair or `Vec` of them. See [`Snapshot`] for `.without("pods", "/status/conditions/*/message")` and `.now()` |
 //! | Ask about the cluster | `ns.cluster()`, `ns.is_upstream()`, `cluster.minor_version()`, `.node_names()`, `.manager_log()`, `.dir()`, `.control_plane()` (kubeconfigs, PKI), `.restart_apiserver()`, `.allow_refusals()` |
-//! | Make objects | [`pod`], [`pod_template`], [`deployment`], [`service`], [`crd`], [`owner_reference`], [`merged`]`(object, patch)`, [`image`]`(tag)`; read them with [`name_of`], [`names_of`], [`condition`], [`items`] |
+//! | Make objects | [`pod`], [`pod_template`], [`deployment`], [`service`], [`config_map`], [`bare_namespace`], [`crd`], [`owner_reference`], [`merged`]`(object, patch)`, [`image`]`(tag)`; read them with [`name_of`], [`names_of`], [`condition`], [`items`] |
 //!
 //! `EVENKEEL_TEST_KUBERNETES=1.31` picks the 1.31 servers, and with them upstream's 1.31 manager unless a
 //! test asks for `.release(Release::V1_34)`. `EVENKEEL_TEST_PATIENCE` sets the waits' limit in seconds.

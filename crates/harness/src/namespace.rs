@@ -12,6 +12,7 @@ use crate::api::Api;
 use crate::audit::{Request, listing};
 use crate::cluster::Cluster;
 use crate::manager::Manager;
+use crate::objects::bare_namespace;
 use crate::programs::Output;
 use crate::snapshot::Snapshot;
 use crate::wait::{patience, retry};
@@ -44,7 +45,7 @@ impl Cluster {
     pub fn namespace_named(&self, name: &str) -> Namespace<'_> {
         let namespace = Namespace { cluster: self, api: self.within(name) };
         self.assert_manager_runs();
-        self.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        self.create(bare_namespace(name));
         if self.manager_makes_accounts {
             namespace.wait_for("serviceaccounts", "default", |_| true);
         } else {

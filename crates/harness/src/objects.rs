@@ -36,6 +36,14 @@ pub fn service(name: &str) -> Value {
     })
 }
 
+pub fn config_map(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
+}
+
+pub fn bare_namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
 /// A namespaced CRD of version `v1` that accepts any content. Its plural is the kind in lower case plus `s`.
 pub fn crd(kind: &str, group: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
