@@ -4,6 +4,7 @@
 mod binaries;
 mod child;
 mod control_plane;
+pub mod simulation;
 mod tls;
 
 pub use binaries::{Binaries, Release, find_on_path};
