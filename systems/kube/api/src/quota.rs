@@ -20,6 +20,22 @@ impl View for ResourceQuota {
 #[serde(default, rename_all = "camelCase")]
 pub struct QuotaSpec {
     pub hard: ResourceList,
+    pub scopes: Vec<String>,
+    pub scope_selector: ScopeSelector,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ScopeSelector {
+    pub match_expressions: Vec<ScopeRequirement>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ScopeRequirement {
+    pub scope_name: String,
+    pub operator: String,
+    pub values: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
