@@ -129,6 +129,13 @@ impl ControlPlane {
         self.start_apiserver()
     }
 
+    /// Returns once the API server has an object at each of `paths`.
+    pub fn wait_for_objects(&self, paths: impl IntoIterator<Item = String>) -> Result<()> {
+        paths
+            .into_iter()
+            .try_for_each(|path| self.wait_for("the cluster", || self.probe.check(&self.url, &path)))
+    }
+
     /// The first server that has died, if any.
     pub fn failure(&self) -> Option<Failure> {
         let Servers { etcd, apiserver, scheduler } = &*self.servers.lock();
@@ -199,14 +206,16 @@ impl ControlPlane {
         let command =
             commands::apiserver(&self.binaries.kube_apiserver, &self.pki, self.ports, &self.options);
         self.servers.lock().apiserver = Some(self.spawn(APISERVER, command)?);
-        self.wait_for(APISERVER, || self.probe.check(&self.url))
+        // The first namespaces are made in the background, and `/readyz` does not wait for them.
+        let paths = ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-node-lease"];
+        paths.into_iter().try_for_each(|path| self.wait_for(APISERVER, || self.probe.check(&self.url, path)))
     }
 
     fn spawn(&self, server: &str, command: Command) -> Result<ChildProcess> {
         ChildProcess::spawn(server, command, &self.folder.log(server))
     }
 
-    fn wait_for(&self, server: &str, check: impl Fn() -> Result<()>) -> Result<()> {
+    fn wait_for(&self, what: &str, check: impl Fn() -> Result<()>) -> Result<()> {
         let started = Instant::now();
         loop {
             let outcome = check();
@@ -214,9 +223,9 @@ impl ControlPlane {
                 return Err(failure.into());
             }
             if outcome.is_ok() || started.elapsed() > START_LIMIT {
-                let log = self.folder.log(server);
+                let logs = self.folder.join("logs");
                 return outcome.with_context(|| {
-                    format!("{server} is not ready after {START_LIMIT:?} (its log: {})", log.display())
+                    format!("{what} is not ready after {START_LIMIT:?} (see {})", logs.display())
                 });
             }
             thread::sleep(START_POLL);

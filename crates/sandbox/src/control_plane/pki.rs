@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::authority::{Authority, Credential, PairPaths, open_key};
 use super::folder::write_private;
@@ -83,11 +83,15 @@ pub(super) fn write_kubeconfig(
     user: &Credential,
 ) -> Result<()> {
     let data = |pem: &str| BASE64_STANDARD.encode(pem);
+    let mut context = json!({"cluster": CONTEXT, "user": CONTEXT});
+    if let Some(namespace) = chosen_namespace(path) {
+        context["namespace"] = namespace;
+    }
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": CONTEXT,
-        "contexts": [{"name": CONTEXT, "context": {"cluster": CONTEXT, "user": CONTEXT}}],
+        "contexts": [{"name": CONTEXT, "context": context}],
         "clusters": [{
             "name": CONTEXT,
             "cluster": {"server": url, "certificate-authority-data": data(&authority.cert_pem)},
@@ -98,4 +102,11 @@ pub(super) fn write_kubeconfig(
         }],
     });
     write_private(path, &format!("{config:#}\n"))
+}
+
+/// The namespace that `kubectl config set-context` has left in an earlier run's kubeconfig.
+fn chosen_namespace(path: &Path) -> Option<Value> {
+    let config: Value = serde_saphyr::from_str(&std::fs::read_to_string(path).ok()?).ok()?;
+    let ours = config["contexts"].as_array()?.iter().find(|context| context["name"] == CONTEXT)?;
+    ours["context"].get("namespace").cloned()
 }

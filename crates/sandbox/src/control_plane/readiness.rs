@@ -30,16 +30,13 @@ impl ReadinessProbe {
         Ok(ReadinessProbe { agent: config.build().new_agent() })
     }
 
-    /// Fails with what is not ready.
-    pub fn check(&self, url: &str) -> Result<()> {
-        // The first namespaces are made in the background, and `/readyz` does not wait for them.
-        for path in ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-node-lease"] {
-            let mut response = self.agent.get(format!("{url}{path}")).call()?;
-            let body = response.body_mut().read_to_string()?;
-            if !response.status().is_success() {
-                let failed: Vec<_> = body.lines().filter(|line| line.starts_with("[-]")).collect();
-                bail!("{path} answers {} {}", response.status(), failed.join(", "));
-            }
+    /// Succeeds if `path` can be read, and fails with what is not ready.
+    pub fn check(&self, url: &str, path: &str) -> Result<()> {
+        let mut response = self.agent.get(format!("{url}{path}")).call()?;
+        let body = response.body_mut().read_to_string()?;
+        if !response.status().is_success() {
+            let failed: Vec<_> = body.lines().filter(|line| line.starts_with("[-]")).collect();
+            bail!("{path} answers {} {}", response.status(), failed.join(", "));
         }
         Ok(())
     }

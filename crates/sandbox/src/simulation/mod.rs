@@ -16,7 +16,7 @@ mod volumes;
 
 use std::sync::Arc;
 
-use evenkeel_model::{Controller, Identity};
+use evenkeel_model::{Controller, Identity, View};
 
 /// On a pod or a node, chooses how it behaves.
 pub const ANNOTATION: &str = "evenkeel.dev/simulate";
@@ -39,6 +39,14 @@ pub fn controllers(nodes: u32) -> Vec<Arc<dyn Controller>> {
         Arc::new(volumes::Reclaimer),
         Arc::new(volumes::Attacher),
     ]
+}
+
+/// The API paths of the objects that exist once the simulation is ready for pods and claims.
+pub fn registered_objects(nodes: u32) -> impl Iterator<Item = String> {
+    let of_node = |name: String| {
+        [node::Node::KIND.path("", &name), node::NodeLease::KIND.path(node::LEASE_NAMESPACE, &name)]
+    };
+    (1..=nodes).map(node_name).flat_map(of_node).chain([volumes::Class::KIND.path("", STORAGE_CLASS)])
 }
 
 /// The name of a simulated node. Numbers start at 1.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{ANNOTATION, NODE_LABEL, node_name};
 
-const LEASE_NAMESPACE: &str = "kube-node-lease";
+pub(super) const LEASE_NAMESPACE: &str = "kube-node-lease";
 const LEASE_SECONDS: i64 = 40;
 const HEARTBEAT_SECONDS: i64 = 10;
 const NODE_NETWORK: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 0);
