@@ -1,1 +1,25 @@
 //! Runs planners against a cluster: watches, the queue, the executor and leader election.
+//!
+//! `mirror` keeps the cache filled, `planning` decides which keys to plan, `scheduler` decides
+//! which plans go next, and `executor` writes. [`run`] joins them.
+
+mod delay;
+mod election;
+mod executor;
+mod fence;
+mod metrics;
+mod mirror;
+mod planning;
+mod run;
+mod scheduler;
+mod subscriptions;
+
+pub use election::Election;
+pub use executor::Rate;
+pub use metrics::Metrics;
+pub use run::{Options, System, run};
+
+/// Why the engine stopped, in words for an admin.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);

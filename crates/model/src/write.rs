@@ -41,6 +41,12 @@ pub enum Verb {
     Read,
 }
 
+impl std::fmt::Display for Verb {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Action {
     /// With `generated`, the target's name is a prefix and the executor draws the rest.

@@ -1,6 +1,7 @@
 //! What to make of a create that the server refused.
 
-use evenkeel_model::{Key, Plan, Scope, Verb, World};
+use evenkeel_model::{Key, Meta, Plan, Query, Scope, Stored, Time, Verb, World};
+use serde::Deserialize;
 
 use crate::namespace::Namespace;
 use crate::quantity::Quantity;
@@ -13,6 +14,32 @@ pub fn refused_create<'c>(world: &World<'c>) -> Option<&'c str> {
         .failure()
         .filter(|failure| failure.verb == Verb::Create)
         .map(|failure| failure.refusal.message.as_str())
+}
+
+/// [`refused_create`] or, when explaining what another manager did, the message of the newest
+/// `FailedCreate` Event about `creator`. Call it only while there is something to create.
+pub fn last_refusal(world: &World, creator: &dyn Stored) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Events {
+        items: Vec<Event>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Event {
+        last_timestamp: Option<Time>,
+        message: String,
+    }
+    if !world.is_explaining() {
+        return refused_create(world).map(str::to_owned);
+    }
+    refused_create(world).map(str::to_owned).or_else(|| {
+        let Meta { namespace, uid, .. } = creator.meta();
+        let selector = format!("involvedObject.uid%3D{uid},reason%3DFailedCreate");
+        let answer = world
+            .ask(Query::read(format!("/api/v1/namespaces/{namespace}/events?fieldSelector={selector}")))?;
+        let events = answer.json::<Events>().ok()?.items.into_iter();
+        events.max_by_key(|event| event.last_timestamp).map(|event| event.message)
+    })
 }
 
 /// Says why `creator` cannot create an object, given the server's message, and has the create

@@ -1,0 +1,55 @@
+//! The systems that a command can run, and the flags that choose a cluster.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use evenkeel_client::Connection;
+use evenkeel_engine::{Election, System};
+use evenkeel_kube_manager::ControllerFlags;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum SystemName {
+    /// The controllers of kube-controller-manager
+    Kube,
+}
+
+#[derive(Args)]
+pub struct ClusterFlags {
+    /// Defaults to $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context, if not its current one
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl ClusterFlags {
+    pub fn connection(&self) -> Connection {
+        Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone(), server: None }
+    }
+}
+
+#[derive(Args)]
+pub struct SystemFlags {
+    /// The systems to run
+    #[arg(long, value_delimiter = ',', default_value = "kube")]
+    systems: Vec<SystemName>,
+    #[command(flatten, next_help_heading = "Flags of the kube system")]
+    kube: ControllerFlags,
+}
+
+impl SystemFlags {
+    /// Each leads through the lease of the program that it replaces.
+    pub fn systems(&self) -> anyhow::Result<Vec<System>> {
+        let mut systems = Vec::new();
+        if self.systems.contains(&SystemName::Kube) {
+            let election = Some(Election::new("kube-system", "kube-controller-manager"));
+            systems.push(System {
+                name: "kube",
+                controllers: self.kube.controllers(&Default::default())?,
+                election,
+            });
+        }
+        Ok(systems)
+    }
+}
