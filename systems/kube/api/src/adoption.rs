@@ -20,6 +20,19 @@ pub fn claim<'c, T: View>(
     belongs: impl Fn(&Object<T>) -> bool,
     finalizers: &[&str],
 ) -> Claimed<'c, T> {
+    claim_among(world, plan, owner, selector, |_| true, belongs, finalizers)
+}
+
+/// [`claim`] that adopts and releases only the objects that are `movable`.
+pub fn claim_among<'c, T: View>(
+    world: &World<'c>,
+    plan: &mut Plan,
+    owner: &dyn Stored,
+    selector: &Selector,
+    movable: impl Fn(&Object<T>) -> bool,
+    belongs: impl Fn(&Object<T>) -> bool,
+    finalizers: &[&str],
+) -> Claimed<'c, T> {
     let meta = owner.meta();
     let (owned, strays): (Vec<_>, Vec<_>) = world
         .controlled_by::<T>(meta)
@@ -29,7 +42,7 @@ pub fn claim<'c, T: View>(
         return Claimed { owned, unsettled: false };
     }
     let planned_before = plan.actions.len();
-    for stray in strays {
+    for stray in strays.into_iter().filter(|stray| movable(stray)) {
         let mut patch = json!({"metadata": {"ownerReferences": [{"$patch": "delete", "uid": meta.uid}]}});
         if !finalizers.is_empty() {
             patch["metadata"]["$deleteFromPrimitiveList/finalizers"] = finalizers.into();
@@ -38,7 +51,7 @@ pub fn claim<'c, T: View>(
     }
     let orphans = world.select::<T>(&meta.namespace, selector).into_iter();
     let mut orphans = orphans
-        .filter(|it| it.meta.controller().is_none() && !it.meta.is_deleting() && belongs(it))
+        .filter(|it| it.meta.controller().is_none() && !it.meta.is_deleting() && movable(it) && belongs(it))
         .peekable();
     if orphans.peek().is_some() {
         // An owner that is being deleted would take back what the collector has just orphaned.
