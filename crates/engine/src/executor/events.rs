@@ -55,6 +55,7 @@ impl Backlog {
     fn add(&mut self, component: &'static str, mut event: Event, detail: Option<&str>, now: Time) {
         let (series, prefix) = (series(component, &event), event.message.clone());
         event.message.push_str(detail.unwrap_or_default());
+        let is_full = self.waiting.len() >= MAX_WAITING;
         let open =
             self.open.get(&series).and_then(|number| self.waiting.get_mut(number.checked_sub(self.taken)?));
         match open {
