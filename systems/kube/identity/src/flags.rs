@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evenkeel_kube_api::flags::duration;
+use evenkeel_kube_api::flags::{FlagError, duration};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -53,7 +53,20 @@ pub struct Flags {
     #[arg(skip)]
     pub kubeconfig_ca: String,
     /// Whether another manager runs the cluster. What it has published may then rightly differ
-    /// from `kubeconfig_ca`.
+    /// from `kubeconfig_ca`, and its cleaners get the time that they take to come round.
     #[arg(skip)]
     pub observing: bool,
+    /// The value of `--openshift-config`.
+    #[arg(skip)]
+    pub openshift_config: String,
+}
+
+/// Reads and parses the file that a flag names.
+pub fn read_file<T>(
+    flag: &str,
+    path: &str,
+    parse: impl FnOnce(&[u8]) -> Result<T, String>,
+) -> Result<T, FlagError> {
+    let parsed = std::fs::read(path).map_err(|error| error.to_string()).and_then(|bytes| parse(&bytes));
+    parsed.map_err(|why| FlagError(format!("--{flag} {path}: {why}")))
 }

@@ -3,7 +3,7 @@
 use evenkeel_kube_api::flags::FlagError;
 use evenkeel_model::{Query, World};
 
-use crate::Flags;
+use crate::flags::{Flags, read_file};
 
 #[derive(Clone)]
 pub struct RootCa {
@@ -24,10 +24,7 @@ impl RootCa {
         if path.is_empty() {
             return Ok(Self { file: None, at_start: flags.kubeconfig_ca.clone(), observing });
         }
-        let unusable = |why: String| FlagError(format!("--root-ca-file {path}: {why}"));
-        let bytes = std::fs::read(path).map_err(|error| unusable(error.to_string()))?;
-        let text = whole_bundle(&bytes).ok_or_else(|| unusable("not a bundle of PEM certificates".into()))?;
-        Ok(Self { file: Some(path.clone()), at_start: text.to_owned(), observing })
+        Ok(Self { file: Some(path.clone()), at_start: read_bundle("root-ca-file", path)?, observing })
     }
 
     /// A file that is missing or half written must not reach every pod of the cluster.
@@ -39,6 +36,12 @@ impl RootCa {
         let current = world.ask(Query::file(path))?.result.as_deref().ok().and_then(whole_bundle);
         Some(Bundle { pem: current.unwrap_or(&self.at_start), is_certain: current.is_some() })
     }
+}
+
+pub fn read_bundle(flag: &str, path: &str) -> Result<String, FlagError> {
+    read_file(flag, path, |bytes| {
+        Ok(whole_bundle(bytes).ok_or("not a bundle of PEM certificates")?.to_owned())
+    })
 }
 
 fn whole_bundle(bytes: &[u8]) -> Option<&str> {
