@@ -29,7 +29,14 @@ impl Connection {
         let loaded = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
             Ok(file) => {
                 let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-                Config::from_custom_kubeconfig(file, &options).await
+                let mut clusters = file.clusters.iter().filter_map(|named| named.cluster.as_ref());
+                let names_proxy = clusters.any(|cluster| cluster.proxy_url.is_some());
+                Config::from_custom_kubeconfig(file, &options).await.map(|mut config| {
+                    // As in Go, HTTPS_PROXY does not apply to this machine.
+                    let local = is_loopback(server.as_ref().unwrap_or(&config.cluster_url));
+                    config.proxy_url.take_if(|_| local && !names_proxy);
+                    config
+                })
             }
             Err(error) => Err(error),
         };
@@ -53,6 +60,11 @@ impl Connection {
             None => ConnectError(format!("cannot use the kubeconfig: {why}")),
         }
     }
+}
+
+fn is_loopback(url: &http::Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 
 fn is_absent(error: &KubeconfigError) -> bool {

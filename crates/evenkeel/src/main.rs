@@ -4,6 +4,7 @@ mod controller_manager;
 mod process;
 mod run;
 mod systems;
+mod up;
 
 use std::process::ExitCode;
 
@@ -18,6 +19,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a local control plane, with simulated nodes that run no containers
+    Up(Box<up::Up>),
     /// Run controllers on an existing cluster
     Run(Box<run::Run>),
     /// Stand in for kube-controller-manager, with its flags
@@ -28,6 +31,7 @@ enum Command {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Up(command) => command.run().await,
         Command::Run(command) => command.run().await,
         Command::ControllerManager(command) => command.run().await,
     };
