@@ -19,6 +19,7 @@ use crate::objects::{names_of, text};
 use crate::programs::{Output, evenkeel_program, run};
 use crate::scratch::Scratch;
 use crate::setup::Setup;
+use crate::simulation::Simulation;
 use crate::wait::retry;
 
 /// A manager that has made no ServiceAccount by then is taken to run without that controller.
@@ -31,6 +32,7 @@ pub struct Cluster {
     minor_version: u32,
     kubectl: PathBuf,
     node_names: Vec<String>,
+    zones: Vec<String>,
     pub(crate) audit: AuditLog,
     refusals_allowed: AtomicBool,
     /// A refusal fails one test, not every later one.
@@ -39,6 +41,7 @@ pub struct Cluster {
     pub(crate) manager_makes_accounts: bool,
     // These end in this order.
     pub(crate) own_manager: Option<ManagerProcess>,
+    _simulation: Option<Simulation>,
     control_plane: ControlPlane,
     scratch: Scratch,
 }
@@ -66,13 +69,17 @@ impl Cluster {
             apiserver_args: audit.apiserver_flags().into_iter().chain(extra_flags).collect(),
         };
         let control_plane = ControlPlane::start(&binaries, options).expect("the control plane to start");
+        let simulation = (setup.nodes > 0).then(|| Simulation::start(&control_plane, setup.nodes));
         let api = Api::connect(control_plane.admin_kubeconfig());
+        let nodes = api.list("nodes", "");
+        let zone_of = |node: &Value| text(&node["metadata"]["labels"]["topology.kubernetes.io/zone"]).into();
         let version = api.request("GET", "/version", Value::Null).success();
         Self {
             release,
             minor_version: text(&version["minor"]).trim_end_matches('+').parse().expect("a minor version"),
             kubectl: binaries.kubectl,
-            node_names: names_of(&api.list("nodes", "")),
+            node_names: names_of(&nodes),
+            zones: nodes.iter().map(zone_of).collect(),
             api,
             audit,
             refusals_allowed: AtomicBool::new(false),
@@ -80,6 +87,7 @@ impl Cluster {
             manager_flags: setup.flags,
             manager_makes_accounts: false,
             own_manager: None,
+            _simulation: simulation,
             control_plane,
             scratch,
         }
@@ -182,6 +190,7 @@ impl Cluster {
         let mut normalizer = Normalizer::default();
         normalizer.hide_statefulset_hashes = self.minor_version < 34;
         self.node_names.iter().for_each(|name| normalizer.replace(name, "<node>"));
+        self.zones.iter().for_each(|zone| normalizer.replace(zone, "<zone>"));
         let root_ca = std::fs::read_to_string(&self.control_plane.pki().ca_cert).expect("the root CA");
         normalizer.replace(&root_ca, "<root CA>");
         normalizer

@@ -52,9 +52,13 @@
 //! | Look elsewhere | `within("kube-system")`, `all_namespaces()`, `Api::connect(kubeconfig)` |
 //! | Run programs | `ns.kubectl(&["rollout", "undo", "deploy/web"]) -> String`, `try_kubectl(..)`, `cluster.evenkeel(&["why", ..])` (adds `--kubeconfig`), [`run`]`(Command::new(`[`evenkeel_program`]`())..)`: an [`Output`] with `code`, `stdout`, `stderr` |
 //! | Count the manager's requests | `ns.requests()`, `ns.writes()`, `ns.assert_quiet()`, `cluster.requests()`: [`Request`]s from the audit log, which leaves out the admin and the scheduler |
+//! | Break calls | [`Proxy::start`]`(&cluster, rule)`, then `cluster.manager(..).kubeconfig(proxy.kubeconfig())` |
 //! | Compare | return `ns.snapshot(&[..])`, a `Value`, or a pair or `Vec` of them. See [`Snapshot`] for `.without("pods", "/status/conditions/*/message")` and `.now()` |
 //! | Ask about the cluster | `ns.cluster()`, `ns.is_upstream()`, `cluster.minor_version()`, `.node_names()`, `.manager_log()`, `.dir()`, `.control_plane()` (kubeconfigs, PKI), `.restart_apiserver()`, `.allow_refusals()` |
 //! | Make objects | [`pod`], [`pod_template`], [`deployment`], [`service`], [`config_map`], [`bare_namespace`], [`crd`], [`owner_reference`], [`merged`]`(object, patch)`, [`image`]`(tag)`; read them with [`name_of`], [`names_of`], [`condition`], [`items`] |
+//!
+//! The simulated nodes are `node-1` and up. They start pods at once, end those that are not restarted with
+//! success, and obey the annotation `evenkeel.dev/simulate` (`fail`, `hang`, `unready`, `stop=5s`, ..).
 //!
 //! `EVENKEEL_TEST_KUBERNETES=1.31` picks the 1.31 servers, and with them upstream's 1.31 manager unless a
 //! test asks for `.release(Release::V1_34)`. `EVENKEEL_TEST_PATIENCE` sets the waits' limit in seconds.
@@ -69,8 +73,10 @@ mod namespace;
 mod normalize;
 mod objects;
 mod programs;
+mod proxy;
 mod scratch;
 mod setup;
+mod simulation;
 mod snapshot;
 mod transport;
 mod wait;
@@ -85,6 +91,7 @@ pub use manager::{Manager, ManagerCommand, ManagerProcess};
 pub use namespace::Namespace;
 pub use objects::*;
 pub use programs::{Output, evenkeel_program, run};
+pub use proxy::{Call, Fault, Moment, Proxy};
 pub use serde_json::{Value, json};
 pub use setup::{Setup, differential, namespace};
 pub use snapshot::Snapshot;

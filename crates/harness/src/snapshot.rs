@@ -13,8 +13,8 @@ const CONTEXT: [&str; 4] = ["pods", "replicasets", "controllerrevisions", "servi
 /// namespace's name anywhere.
 ///
 /// What must differ between two clusters is replaced by a placeholder: UIDs, versions, times, managed
-/// fields, generated names, template hashes, allocated addresses and ports, simulated nodes' names, the
-/// root CA, and the order of sets. Everything else is compared.
+/// fields, generated names, template hashes, allocated addresses and ports, simulated nodes' names and
+/// zones, the root CA, and the order of sets. Everything else is compared.
 #[derive(Clone)]
 pub struct Snapshot {
     api: Api,

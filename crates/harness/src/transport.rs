@@ -43,7 +43,7 @@ impl Reply {
 }
 
 #[derive(Clone)]
-pub(crate) struct Transport(kube::Client);
+pub(crate) struct Transport(pub kube::Client);
 
 impl Transport {
     pub fn connect(kubeconfig: &Path) -> Self {

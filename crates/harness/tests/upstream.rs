@@ -15,7 +15,7 @@ fn two_runs_of_one_scenario_give_one_snapshot() {
         ns.apply(deployment("web", 2));
         ns.wait_for_count("po", "app=web", 2);
         ns.kubectl(&["scale", "deploy/web", "--replicas=3"]);
-        ns.wait_for_count("pods", "app=web", 3);
+        ns.wait_for_rollout("web");
         ns.assert_quiet();
         assert_eq!(ns.writes().iter().filter(|write| write.is("create", "pods")).count(), 3);
         let state = ns.snapshot(&["deploy", "rs", "pods", "svc", "endpoints", "endpointslices", "cm"]).now();
@@ -65,4 +65,22 @@ fn only_authorization_counts_as_a_refusal() {
         || forbidden().filter(|write| write.refused).map(|write| write.user).collect::<Vec<_>>(),
         ["system:kube-controller-manager"],
     );
+}
+
+#[test]
+fn upstream_understands_the_proxy_and_its_expired_watches() {
+    let cluster = Setup::new().nodes(0).start_without_manager();
+    let proxy = Proxy::start(&cluster, |call, moment| {
+        (moment == Moment::WatchData && call.resource == "replicasets").then_some(Fault::Fail(410))
+    });
+    let flags = ["--controllers=replicaset", "--feature-gates=WatchListClient=false", "-v=4"];
+    let manager = cluster.manager(Manager::Upstream).kubeconfig(proxy.kubeconfig()).flags(flags).start();
+    let ns = cluster.namespace();
+    ns.apply(merged(deployment("web", 1), json!({"kind": "ReplicaSet"})));
+    ns.wait_for_count("pods", "", 1);
+    let says_expired = |line: &str| line.contains("a fault from the test proxy");
+    eventually("upstream to decode the event", || manager.log().lines().any(says_expired));
+    let is_create =
+        |write: &Request| write.is("create", "pods") && write.user.ends_with(":replicaset-controller");
+    assert!(ns.writes().iter().any(is_create));
 }
