@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_model::{
-    Change, Controllers, Failure, Identity, Key, Past, Planned, Source, StoreId, StoreState, Stored, Time,
-    Topic, Trigger,
+    Change, Controllers, Failure, Identity, Key, Past, Planned, StoreId, StoreState, Stored, Time, Topic,
+    Trigger,
 };
 use foldhash::{HashMap, HashSet};
 use slab::Slab;
@@ -60,18 +60,7 @@ pub struct Planning {
 
 impl Planning {
     pub fn new(mirror: &Arc<Mirror>, controllers: Controllers, asker: Option<Asker>) -> Self {
-        let triggers: Vec<_> = (controllers.iter().enumerate())
-            .flat_map(|(position, controller)| {
-                controller.triggers().into_iter().map(move |it| (position, it))
-            })
-            .collect();
-        let triggering = triggers.iter().filter_map(|(_, trigger)| match trigger {
-            Trigger::Objects(source, _) => Some(*source),
-            _ => None,
-        });
-        for view in triggering.chain(controllers.iter().flat_map(|controller| controller.views())) {
-            mirror.lock().cache.share(view);
-        }
+        let triggers = mirror.lock().cache.prepare_for(&controllers);
         let mut planning = Self {
             identities: controllers.iter().map(|controller| controller.identity()).collect(),
             controllers,
@@ -146,18 +135,8 @@ impl Planning {
     }
 
     fn attach_triggers(&mut self, known: &mut Known) {
-        let watchable =
-            known.cache.catalog().preferred().filter(|it| it.allows(&["list", "watch", "delete"]));
-        let kinds: Vec<_> = watchable.map(|resource| resource.kind).collect();
         for (at, (controller, trigger)) in self.triggers.clone().into_iter().enumerate() {
-            let sources = match &trigger {
-                Trigger::Objects(source, _) => vec![*source],
-                Trigger::Kinds(wanted, _) => {
-                    kinds.iter().copied().filter(|it| wanted(*it)).map(Source::metadata).collect()
-                }
-                Trigger::Always(_) => Vec::new(),
-            };
-            for source in sources {
+            for source in trigger.sources(known.cache.catalog()) {
                 let store = self.watchers.open(known, &source);
                 let attached = self.attached.entry(store).or_default();
                 if !attached.contains(&at) {

@@ -1,10 +1,13 @@
 //! The controllers of a Kubernetes control plane, in one quiet program.
 
 mod controller_manager;
+mod output;
 mod process;
 mod run;
+mod shadow;
 mod systems;
 mod up;
+mod why;
 
 use std::process::ExitCode;
 
@@ -23,6 +26,10 @@ enum Command {
     Up(Box<up::Up>),
     /// Run controllers on an existing cluster
     Run(Box<run::Run>),
+    /// Show what Evenkeel would write, beside a cluster's real controllers
+    Shadow(Box<shadow::Shadow>),
+    /// Say why an object is stuck, and what to do about it
+    Why(Box<why::Why>),
     /// Stand in for kube-controller-manager, with its flags
     ControllerManager(Box<controller_manager::ControllerManager>),
 }
@@ -33,6 +40,8 @@ async fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Up(command) => command.run().await,
         Command::Run(command) => command.run().await,
+        Command::Shadow(command) => Ok(command.run().await),
+        Command::Why(command) => command.run().await,
         Command::ControllerManager(command) => command.run().await,
     };
     result.unwrap_or_else(|error| {

@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 use evenkeel_client::Connection;
 use evenkeel_engine::{Election, System};
 use evenkeel_kube_manager::ControllerFlags;
+use evenkeel_model::Controllers;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum SystemName {
@@ -51,5 +52,15 @@ impl SystemFlags {
             });
         }
         Ok(systems)
+    }
+
+    /// The controllers for `shadow`.
+    pub fn observers(&self) -> anyhow::Result<Controllers> {
+        Ok(self.systems()?.into_iter().flat_map(|system| system.controllers).collect())
+    }
+
+    /// The controllers for `why`, with planners that only explain.
+    pub fn explainers(&self) -> anyhow::Result<Controllers> {
+        Ok([self.observers()?, evenkeel_kube_replicas::explainers()].concat())
     }
 }

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use crate::index::{BY_NAMESPACE, Extractor, IndexId};
 use crate::{
-    Answer, Catalog, Changes, Controller, Failure, Key, Kind, Plan, Query, Scope, Source, Store, StoreId,
-    StoreState, Time, Topic, World,
+    Answer, Catalog, Changes, Controller, Controllers, Failure, Key, Kind, Plan, Query, Scope, Source, Store,
+    StoreId, StoreState, Time, Topic, Trigger, World,
 };
 
 #[derive(Default)]
@@ -55,11 +55,21 @@ pub struct Planned {
 }
 
 impl Cache {
-    /// Has one watch serve both the readers of a view and the readers of its kind's metadata.
-    pub fn share(&mut self, view: Source) {
-        if view.field_selector.is_none() && !view.is_metadata() {
-            self.shared_views.entry(view.kind).or_insert(view);
+    /// Has one store serve both the readers of a view and the readers of its kind's metadata.
+    /// Returns the controllers' triggers, each with its controller's position.
+    pub fn prepare_for(&mut self, controllers: &Controllers) -> Vec<(usize, Trigger)> {
+        let triggers: Vec<_> = (controllers.iter().enumerate())
+            .flat_map(|(position, controller)| {
+                controller.triggers().into_iter().map(move |it| (position, it))
+            })
+            .collect();
+        let triggering = triggers.iter().flat_map(|(_, trigger)| trigger.sources(&self.catalog));
+        for view in triggering.chain(controllers.iter().flat_map(|controller| controller.views())) {
+            if view.field_selector.is_none() && !view.is_metadata() {
+                self.shared_views.entry(view.kind).or_insert(view);
+            }
         }
+        triggers
     }
 
     fn resolve(&self, source: &Source) -> Source {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Key, Kind, Object, Plan, Source, Stored, View, World};
+use crate::{Catalog, Key, Kind, Object, Plan, Source, Stored, View, World};
 
 pub type Controllers = Vec<Arc<dyn Controller>>;
 
@@ -97,6 +97,17 @@ impl Trigger {
         key: impl Fn(&dyn Stored) -> Option<Key> + Send + Sync + 'static,
     ) -> Self {
         Self::Kinds(kinds, Arc::new(key))
+    }
+
+    pub fn sources(&self, catalog: &Catalog) -> Vec<Source> {
+        match self {
+            Self::Objects(source, _) => vec![*source],
+            Self::Kinds(wanted, _) => {
+                let watchable = catalog.preferred().filter(|it| it.allows(&["list", "watch", "delete"]));
+                watchable.map(|it| it.kind).filter(|kind| wanted(*kind)).map(Source::metadata).collect()
+            }
+            Self::Always(_) => Vec::new(),
+        }
     }
 
     pub fn key_of(&self, object: &dyn Stored) -> Option<Key> {

@@ -21,6 +21,7 @@ use futures::future::join_all;
 use http::Method;
 use limits::Limits;
 pub use limits::Rate;
+pub use request::document_after;
 use step::{Attempt, Verdict};
 
 use crate::fence::Fence;
@@ -93,7 +94,6 @@ impl Setback {
 }
 
 pub struct Executor {
-    client: Client,
     pub mirror: Arc<Mirror>,
     credentials: Credentials,
     limits: Limits,
@@ -107,10 +107,9 @@ impl Executor {
         Self {
             credentials: Credentials::new(client.clone(), options.account_credentials),
             limits: Limits::new(options.rate),
-            events: Events::new(client.clone()),
+            events: Events::new(client),
             metrics: options.metrics.clone(),
             field_manager: options.field_manager,
-            client,
             mirror,
         }
     }
