@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use evenkeel_client::{Freshness, Reader};
 use evenkeel_model::{
-    Answer, Catalog, Controllers, Key, Past, Plan, Query, Scope, Source, StoreId, StoreState, Time, Topic,
-    Trigger, Wait,
+    Catalog, Controllers, Key, Past, Plan, Query, Scope, Source, StoreId, StoreState, Time, Topic, Trigger,
+    Wait,
 };
 use foldhash::HashSet;
 use futures::StreamExt;
@@ -177,13 +177,14 @@ impl Explainer {
                     });
                     let unreadable =
                         planned.reads.unreadable.map(|(object, why)| format!("cannot read {object}: {why}"));
-                    let gave_up = planned.panicked || (planned.reads.incomplete && round == MAX_ROUNDS);
+                    let waiting = planned.reads.incomplete || !planned.reads.queries.is_empty();
+                    let gave_up = planned.panicked || (waiting && round == MAX_ROUNDS);
                     let waits = &mut self.findings.objects.entry(key.clone()).or_default().waits;
                     if let Some(why) =
                         failing.or(unreadable).or(gave_up.then(|| "its planner has a bug".to_owned()))
                     {
                         waits.push(cannot_tell(key, &why));
-                    } else if planned.reads.incomplete {
+                    } else if waiting {
                         missing.append(&mut planned.reads.missing);
                         queries.append(&mut planned.reads.queries);
                         return true;
@@ -240,8 +241,7 @@ impl Explainer {
         });
         let answers =
             futures::stream::iter(queries.into_iter().collect::<HashSet<_>>()).map(|query| async move {
-                let answer =
-                    Answer { result: mirror.fetch(&query, None).await, at: Time(jiff::Timestamp::now()) };
+                let answer = mirror.fetch(&query, None).await;
                 mirror.update(|known| {
                     known.cache.set_answer(Topic::of(&query), answer, &mut Default::default())
                 });

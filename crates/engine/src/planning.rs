@@ -186,10 +186,23 @@ impl Planning {
     }
 
     /// Wakes the keys of these controllers, with their memories wiped.
-    pub fn start_afresh(&mut self, controllers: std::ops::Range<usize>) {
+    pub fn start_afresh(&mut self, known: &mut Known, controllers: std::ops::Range<usize>) {
+        for fact in self.facts.changing() {
+            if self.subscriptions.subscribers(fact).any(|id| controllers.contains(&self.task(id).controller))
+            {
+                self.outdate(known, fact);
+            }
+        }
         let chosen = self.tasks.iter_mut().filter(|(_, task)| controllers.contains(&task.controller));
         let ids: Vec<_> = chosen.map(|(id, task)| (task.memory.take(), id as TaskId).1).collect();
         ids.into_iter().for_each(|id| self.wake(id));
+    }
+
+    /// Drops a fact's answer, so that those who want it wait for a new one.
+    pub fn outdate(&mut self, known: &mut Known, fact: Topic) {
+        self.facts.forget(known, fact);
+        let askers: Vec<_> = self.subscriptions.subscribers(fact).collect();
+        askers.into_iter().for_each(|id| self.wake(id));
     }
 
     /// Wakes a key no later than `at`, unless it is planned before then.
@@ -227,10 +240,16 @@ impl Planning {
     }
 
     /// Plans a key, and sets up whatever should wake it next.
-    pub fn plan(&mut self, known: &mut Known, id: TaskId, failure: Option<&Failure>) -> Planned {
+    pub fn plan(
+        &mut self,
+        known: &mut Known,
+        id: TaskId,
+        failure: Option<&Failure>,
+        futile: &[Topic],
+    ) -> Planned {
         let (started, now) = (Instant::now(), Time(jiff::Timestamp::now()));
         let task = &mut self.tasks[id as usize];
-        let past = Past { failure, memory: task.memory.as_deref() };
+        let past = Past { failure, futile, memory: task.memory.as_deref() };
         let mut planned = known.cache.plan(&*self.controllers[task.controller], &task.key, now, past);
         let cost = started.elapsed();
         task.stale = false;
@@ -248,7 +267,7 @@ impl Planning {
             }
             topics.sort_unstable();
             topics.dedup();
-            planned.reads.queries.drain(..).for_each(|query| self.facts.want(query));
+
             if let Some((object, fault)) = &planned.reads.unreadable {
                 tracing::warn!(controller = name, "{} waits: cannot read {object}: {fault}", task.key);
             } else if planned.panicked {
@@ -259,6 +278,7 @@ impl Planning {
             let sleep = planned.plan.wake.map(|wake| wake.since(now).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
             self.set_timer(id, sleep.map(|sleep| started + sleep));
         }
+        planned.reads.queries.iter().for_each(|query| self.facts.want(query.clone()));
         self.subscribe(known, id, topics);
         if self.task(id).stale {
             self.wake(id);

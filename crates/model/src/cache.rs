@@ -27,6 +27,8 @@ pub struct Cache {
 #[derive(Clone, Copy, Default)]
 pub struct Past<'a> {
     pub failure: Option<&'a Failure>,
+    /// See [`crate::Write::attempt`].
+    pub futile: &'a [Topic],
     pub memory: Option<&'a (dyn Any + Send + Sync)>,
 }
 
@@ -39,6 +41,7 @@ pub struct Reads {
     pub incomplete: bool,
     /// Kinds to load, with the namespace that was asked for.
     pub missing: Vec<(Source, String)>,
+    /// Questions without an answer yet.
     pub queries: Vec<Query>,
     /// Namespaces of stores that may lack the last leader's last writes.
     pub behind: Vec<(StoreId, String)>,
@@ -134,7 +137,7 @@ impl Cache {
     }
 
     pub fn set_answer(&mut self, query: Topic, answer: Answer, changes: &mut Changes) {
-        if self.answer(query).is_none_or(|old| old.result != answer.result) {
+        if self.answer(query).is_none_or(|old| !old.says_the_same(&answer)) {
             changes.topics.insert(query);
         }
         self.answers.insert(query, answer);
@@ -168,6 +171,13 @@ impl Cache {
                     plan = Plan::default();
                 }
                 plan.drop_empty_writes();
+                for write in &mut plan.actions {
+                    // The reply should come in the form in which the kind is cached.
+                    let cached_as = self.resolve(&write.source);
+                    if cached_as.kind.version == write.target.kind.version {
+                        write.source = cached_as;
+                    }
+                }
                 reads.topics.sort_unstable();
                 reads.topics.dedup();
                 reads.behind.sort_unstable();

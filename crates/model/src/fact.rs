@@ -1,13 +1,14 @@
 //! Facts that no watch delivers. The engine fetches them, and they enter the cache like objects.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Kind, Refusal, Time};
+use crate::{AnyProbe, DecodeError, Found, Kind, Refusal, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Question {
@@ -19,6 +20,7 @@ pub enum Question {
         body: Value,
     },
     File(PathBuf),
+    Outside(AnyProbe),
 }
 
 /// A question, asked once for all the keys that have it and forgotten when none does. A failed
@@ -63,15 +65,22 @@ impl Query {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Answer {
     pub at: Time,
+    /// Empty for a probe that succeeded.
     pub result: Result<Bytes, Refusal>,
+    pub found: Option<Arc<dyn Found>>,
 }
 
 impl Answer {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
         serde_json::from_slice(self.result.as_ref().map_err(Refusal::clone)?)
-            .map_err(|error| Refusal::unanswered(format!("the answer is not what was expected: {error}")))
+            .map_err(|error| Refusal::unanswered(format!("the answer has {}", DecodeError::from(error))))
+    }
+
+    pub(crate) fn says_the_same(&self, other: &Self) -> bool {
+        self.result == other.result
+            && self.found.as_deref().zip(other.found.as_deref()).is_none_or(|(a, b)| a.equals(b))
     }
 }

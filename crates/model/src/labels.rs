@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Shared;
 
 /// An immutable map of text, sorted by key. Equal maps share their memory.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, JsonSchema)]
+#[schemars(with = "BTreeMap<String, String>", description = "")]
 pub struct StringMap(Shared<Vec<(String, String)>>);
 
 impl StringMap {
@@ -74,7 +76,7 @@ impl<'de> Deserialize<'de> for StringMap {
 }
 
 /// A label selector. The empty one matches everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Selector {
     #[serde(skip_serializing_if = "StringMap::is_empty")]
@@ -84,7 +86,7 @@ pub struct Selector {
 }
 
 /// One expression of a label or node selector.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize, prost::Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, prost::Message)]
 #[serde(default)]
 pub struct Requirement {
     #[prost(string, tag = "1")]

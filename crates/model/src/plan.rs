@@ -12,7 +12,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::change::is_empty;
-use crate::{Action, Key, Kind, PatchType, Scope, Source, Stored, Time, Urgency, View, Write, changes_at};
+use crate::{
+    Action, AnyEffect, Effect, Key, Kind, PatchType, Scope, Source, Stored, Time, Urgency, View, World,
+    Write, changes_at,
+};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -117,6 +120,31 @@ impl Plan {
 
     pub fn apply(&mut self, object: &dyn Stored, manager: &'static str, body: Value) -> &mut Write {
         self.act_on(object, Action::Apply { manager, body })
+    }
+
+    /// [`Self::create`] for a kind without a view.
+    pub fn create_at(&mut self, key: &Key, body: Value) -> &mut Write {
+        self.act(Write::new(
+            Source::metadata(key.kind),
+            key.clone(),
+            "",
+            Action::Create { body, generated: false },
+        ))
+    }
+
+    /// [`Self::apply`] for an object that need not exist yet, in the key's version of its kind.
+    pub fn apply_at(&mut self, world: &World, key: &Key, manager: &'static str, body: Value) -> &mut Write {
+        let kind = world.catalog().find(key.kind.group, key.kind.name).map_or(key.kind, |best| best.kind);
+        let uid = world.versioned(key).ok().flatten().map_or("", |object| &object.meta().uid);
+        self.act(Write::new(Source::metadata(kind), key.clone(), uid, Action::Apply { manager, body }))
+    }
+
+    /// Does something outside the API server on behalf of `object`, if that still exists.
+    pub fn perform(&mut self, object: &dyn Stored, effect: impl Effect) -> &mut Write {
+        self.act_on(
+            object,
+            Action::Outside(AnyEffect { description: effect.describe(), effect: Arc::new(effect) }),
+        )
     }
 
     /// Sends `body` as it is to a subresource such as `scale`, then reads the object again.

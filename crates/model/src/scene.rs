@@ -7,8 +7,8 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use crate::{
-    Answer, Cache, Catalog, Changes, Controller, Encoding, Failure, Key, Kind, Listing, Past, Plan, Query,
-    Question, Refusal, Resource, Scope, Source, StoreState, Time, Topic, View,
+    Answer, Cache, Catalog, Changes, Controller, Encoding, Failure, Found, Key, Kind, Listing, Past, Plan,
+    Probe, Query, Question, Refusal, Resource, Scope, Source, StoreState, Time, Topic, View,
 };
 
 /// For tests of planners. It panics on objects that make no sense.
@@ -27,6 +27,8 @@ pub struct Scene {
     objects: Vec<(Key, Value)>,
     #[allow(clippy::type_complexity)]
     answers: Box<dyn Fn(&Question) -> Result<Bytes, Refusal>>,
+    #[allow(clippy::type_complexity)]
+    probes: Vec<Box<dyn Fn(&dyn Any) -> Option<Result<Arc<dyn Found>, Refusal>>>>,
 }
 
 impl Default for Scene {
@@ -40,6 +42,7 @@ impl Default for Scene {
             unavailable: Vec::new(),
             kinds: Vec::new(),
             objects: Vec::new(),
+            probes: Vec::new(),
             answers: Box::new(|question| panic!("the scene has no answer to {question:?}")),
         }
     }
@@ -85,16 +88,39 @@ impl Scene {
         self.answers = Box::new(answers);
     }
 
+    /// Says what probes of one type find. The last word on a type wins.
+    pub fn find<P: Probe>(&mut self, finds: impl Fn(&P) -> Result<P::Found, Refusal> + 'static) {
+        self.probes.push(Box::new(move |probe| {
+            Some(finds(probe.downcast_ref()?).map(|found| Arc::new(found) as Arc<dyn Found>))
+        }));
+    }
+
+    fn answer_to(&self, question: &Question) -> Answer {
+        let stored = |path: &str| self.objects.iter().find(|(key, _)| key.path() == path);
+        let (result, found) = match question {
+            Question::Outside(asked) => {
+                let found = self.probes.iter().rev().find_map(|finds| finds(&*asked.probe));
+                let found = found.unwrap_or_else(|| panic!("the scene has no answer to {asked:?}"));
+                (found.clone().map(|_| Bytes::new()), found.ok())
+            }
+            Question::Read(path) if let Some((_, object)) = stored(path) => {
+                (Ok(object.to_string().into()), None)
+            }
+            _ => ((self.answers)(question), None),
+        };
+        Answer { at: self.now, result, found }
+    }
+
     pub fn plan(&mut self, controller: &dyn Controller, key: &Key) -> Plan {
         let (mut cache, changes) = (Cache::default(), &mut Changes::default());
         cache.explaining = true;
         cache.set_catalog(self.catalog(), changes);
         loop {
-            let past = Past { failure: self.failure.as_ref(), memory: self.memory.as_deref() };
+            let past = Past { failure: self.failure.as_ref(), memory: self.memory.as_deref(), futile: &[] };
             let planned = cache.plan(controller, key, self.now, past);
             assert!(!planned.panicked, "the planner panicked");
             assert_eq!(planned.reads.unreadable, None, "an object does not fit its view");
-            if !planned.reads.incomplete {
+            if !planned.reads.incomplete && planned.reads.queries.is_empty() {
                 self.memory.clone_from(&planned.plan.memory);
                 return planned.plan;
             }
@@ -108,11 +134,7 @@ impl Scene {
                 }
             }
             for query @ Query { question, .. } in &planned.reads.queries {
-                cache.set_answer(
-                    Topic::of(query),
-                    Answer { at: self.now, result: (self.answers)(question) },
-                    changes,
-                );
+                cache.set_answer(Topic::of(query), self.answer_to(question), changes);
             }
         }
     }

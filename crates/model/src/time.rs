@@ -9,7 +9,10 @@ use prost::encoding::{DecodeContext, WireType, int32, int64, skip_field};
 use serde::{Deserialize, Serialize, Serializer};
 
 /// Written to JSON in whole seconds, which is all that the server stores.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, schemars::JsonSchema,
+)]
+#[schemars(with = "String", description = "")]
 pub struct Time(pub Timestamp);
 
 impl Time {

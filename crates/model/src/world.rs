@@ -9,10 +9,12 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+
 use crate::index::{BY_LABEL, BY_NAMESPACE, BY_OWNER, Extractor, IndexId, label_entries, owner_entries};
 use crate::{
-    Answer, Cache, Catalog, Failure, Index, Key, Kind, Meta, Object, Past, Query, Reads, Selector, Source,
-    Store, StoreState, Stored, Time, Topic, View,
+    Answer, Cache, Catalog, Failure, Index, Key, Kind, Meta, Object, Past, Probe, Query, Reads, Refusal,
+    Selector, Source, Store, StoreState, Stored, Time, Topic, View, Write,
 };
 
 /// Why a kind cannot be read.
@@ -48,6 +50,11 @@ impl<'c> World<'c> {
     /// The action that this key is backing off from.
     pub fn failure(&self) -> Option<&'c Failure> {
         self.past.failure
+    }
+
+    /// Whether this action was sent to this version of `object` and changed nothing.
+    pub fn is_futile(&self, write: &Write, object: &dyn Stored) -> bool {
+        !self.past.futile.is_empty() && self.past.futile.contains(&write.attempt(object))
     }
 
     /// What the key's last plan remembered. A new leader starts with nothing.
@@ -122,16 +129,64 @@ impl<'c> World<'c> {
         Ok(sorted(self.open_metadata(kind, &owner.namespace)?.map(|store| self.owned(store, owner))))
     }
 
+    /// [`Self::metadata`], and woken by every new version, even one whose metadata is the same.
+    /// The key may name any served version of its kind.
+    pub fn versioned(&self, key: &Key) -> Result<Option<&'c dyn Stored>, Unavailable> {
+        let kind = self.catalog().find(key.kind.group, key.kind.name).map_or(key.kind, |best| best.kind);
+        self.lookup(&Key { kind, ..key.clone() }, |store| {
+            self.follow(store.table.version_topic(&key.namespace, &key.name));
+            store.table.object_topic(&key.namespace, &key.name)
+        })
+    }
+
+    /// One whole object of any kind, such as a Secret that is used, fetched again for each new
+    /// version. Only the kind's metadata is watched.
+    pub fn document<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, Unavailable> {
+        let Some(cached) = self.versioned(key)? else { return Ok(None) };
+        match self
+            .ask(Query::read(key.path()).as_of(&cached.meta().resource_version))
+            .map(Answer::json)
+            .transpose()
+        {
+            Err(refusal) if refusal.is_not_found() => Ok(None),
+            fetched => fetched.map_err(|refusal| Unavailable(format!("cannot read {key}: {refusal}"))),
+        }
+    }
+
     /// A fact from outside the watches. `None` voids the plan until the answer is there.
     pub fn ask(&self, query: Query) -> Option<&'c Answer> {
-        let query = Query { account: self.account, ..query };
+        let answer = self.answer(Query { account: self.account, ..query });
+        self.reads.borrow_mut().incomplete |= answer.is_none();
+        answer
+    }
+
+    /// What a probe found. `None` voids the plan until that is known.
+    pub fn probe<P: Probe>(&self, probe: P) -> Option<Result<&'c P::Found, &'c Refusal>> {
+        let found = self.poll(probe);
+        self.reads.borrow_mut().incomplete |= found.is_none();
+        found
+    }
+
+    /// [`Self::probe`] for a planner that has something to do meanwhile: `None` voids nothing.
+    pub fn poll<P: Probe>(&self, probe: P) -> Option<Result<&'c P::Found, &'c Refusal>> {
+        let answer = self.answer(Query::probing(probe))?;
+        match &answer.result {
+            Ok(_) => (answer.found.as_deref()? as &dyn Any).downcast_ref().map(Ok),
+            Err(refusal) => Some(Err(refusal)),
+        }
+    }
+
+    /// Whether something read so far was missing, so that the rest is not worth working out.
+    pub fn is_incomplete(&self) -> bool {
+        self.reads.borrow().incomplete
+    }
+
+    fn answer(&self, query: Query) -> Option<&'c Answer> {
         let topic = Topic::of(&query);
+        self.follow(topic);
         let answer = self.cache.answer(topic);
-        let mut reads = self.reads.borrow_mut();
-        reads.topics.push(topic);
         if answer.is_none() {
-            reads.queries.push(query);
-            reads.incomplete = true;
+            self.reads.borrow_mut().queries.push(query);
         }
         answer
     }

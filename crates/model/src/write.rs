@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Key, Source, Stored, Subject, Topic};
+use crate::{AnyEffect, Key, Probe, Query, Source, Stored, Subject, Topic};
 
 /// The order in which waiting plans are served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +37,8 @@ pub enum Verb {
     Update,
     Patch,
     Delete,
+    /// An effect outside the API server.
+    Perform,
     /// A live read that the plan depends on.
     Read,
 }
@@ -70,6 +72,8 @@ pub enum Action {
     },
     /// Deletes every object of the kind in the target's namespace.
     DeleteAll,
+    /// Something outside the API server, done for the target.
+    Outside(AnyEffect),
 }
 
 /// An Event that follows a write. The names written, or the error, may be added to `text`.
@@ -100,6 +104,8 @@ pub struct Write {
     pub account: Option<&'static str>,
     pub on_success: Option<Note>,
     pub on_failure: Option<Note>,
+    /// Facts that this outdates.
+    pub outdates: Vec<Topic>,
 }
 
 impl Write {
@@ -117,6 +123,7 @@ impl Write {
             account: None,
             on_success: None,
             on_failure: None,
+            outdates: Vec::new(),
         }
     }
 
@@ -126,6 +133,7 @@ impl Write {
             Action::Update(_) | Action::Replace(_) => Verb::Update,
             Action::Patch(..) | Action::Apply { .. } => Verb::Patch,
             Action::Delete { .. } | Action::DeleteAll => Verb::Delete,
+            Action::Outside(_) => Verb::Perform,
         }
     }
 
@@ -135,6 +143,7 @@ impl Write {
             Action::Create { body, .. } | Action::Apply { body, .. } => body,
             Action::Update(body) | Action::Patch(_, body) | Action::Replace(body) => body,
             Action::Delete { .. } | Action::DeleteAll => &Value::Null,
+            Action::Outside(effect) => &effect.description,
         }
     }
 
@@ -145,6 +154,11 @@ impl Write {
     /// Equal for writes that ask the same of the same object.
     pub fn fingerprint(&self) -> Topic {
         Topic::of((&self.target, &self.uid, self.subresource, &self.action))
+    }
+
+    /// Stands for this write to one version of its object.
+    pub fn attempt(&self, object: &dyn Stored) -> Topic {
+        Topic::of((self.fingerprint(), &object.meta().resource_version))
     }
 
     pub fn subresource(&mut self, name: &'static str) -> &mut Self {
@@ -185,6 +199,12 @@ impl Write {
     /// replace it; on a quiet cluster it goes at once.
     pub fn mergeable(&mut self, intermediate: bool) -> &mut Self {
         self.mergeable = intermediate;
+        self
+    }
+
+    /// Has the probe run again after this, whatever the outcome, before its answer is used.
+    pub fn outdates(&mut self, probe: impl Probe) -> &mut Self {
+        self.outdates.push(Topic::of(Query::probing(probe)));
         self
     }
 

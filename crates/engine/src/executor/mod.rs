@@ -26,7 +26,7 @@ use step::{Attempt, Verdict};
 
 use crate::fence::Fence;
 use crate::mirror::{Asker, Mirror};
-use crate::scheduler::attempt_id;
+
 use crate::{Metrics, Options};
 
 /// The cached object that a write was planned against.
@@ -122,8 +122,8 @@ impl Executor {
                 let request = match query.question {
                     Question::Read(path) => Request::new(Method::GET, path),
                     Question::Review { path, body } => Request::new(Method::POST, path).json(&body),
-                    Question::File(_) => {
-                        return Err(Refusal::unanswered("a file is not the server's to read"));
+                    Question::File(_) | Question::Outside(_) => {
+                        return Err(Refusal::unanswered("not a question for the server"));
                     }
                 };
                 Ok(executor.credentials.send(query.account, request).await?.bytes)
@@ -162,9 +162,7 @@ impl Executor {
                             written.push((attempt.write, attempt.name));
                         }
                         Verdict::Futile => {
-                            let version =
-                                attempt.base.as_ref().map_or("", |base| &base.meta().resource_version);
-                            outcome.futile.push(attempt_id(attempt.write, version));
+                            outcome.futile.extend(attempt.base.map(|base| attempt.write.attempt(&*base)))
                         }
                         Verdict::Stale => outcome.note(Setback::Stale),
                         Verdict::Failed(refusal) => self.failed(&identity, attempt, refusal, &mut outcome),

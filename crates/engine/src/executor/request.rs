@@ -34,8 +34,11 @@ pub fn build(
     let mut path =
         kind.path(namespace, if matches!(write.action, Action::Create { .. }) { "" } else { name });
     path.extend(write.subresource.into_iter().flat_map(|subresource| ["/", subresource]));
-    let mut preconditions = json!({"uid": write.uid});
-    if let Some(base) = base.filter(|_| write.pins_version) {
+    let mut preconditions = if write.uid.is_empty() { json!({}) } else { json!({"uid": write.uid}) };
+    // A version in the body is that of a document which the planner read.
+    if let Some(base) =
+        base.filter(|_| write.pins_version && write.body()["metadata"]["resourceVersion"].is_null())
+    {
         preconditions["resourceVersion"] = base.meta().resource_version.as_str().into();
     }
     let with = |body: &Value, additions: Value| {
@@ -76,6 +79,7 @@ pub fn build(
             let options = json!({"preconditions": preconditions, "propagationPolicy": propagation, "gracePeriodSeconds": grace_seconds});
             Request::new(Method::DELETE, path).json(&options).answered_for(&write.source)
         }
+        Action::Outside(_) => return None,
         Action::DeleteAll => {
             Request::new(Method::DELETE, path).json(&json!({"propagationPolicy": "Background"}))
         }

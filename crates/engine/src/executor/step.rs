@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{Base, Executor, Setback, base_of, request};
 use crate::delay::backoff;
 use crate::fence::Fence;
+use crate::mirror::surviving_panics;
 
 const NAME_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 const DRAWN_LENGTH: usize = 5;
@@ -68,6 +69,12 @@ impl Executor {
                 _ => return Verdict::Stale,
             }
         }
+        if let Action::Outside(outside) = &write.action {
+            drop(place);
+            let result = fence.guard(surviving_panics(outside.effect.clone().perform())).await;
+            self.metrics.wrote(identity.name, write.verb(), result.as_ref().err());
+            return result.map_or_else(Verdict::Failed, |()| Verdict::Written(None));
+        }
         let sent = async {
             let document = self.document(attempt, base.as_deref(), account).await?;
             let Some(request) =
@@ -124,6 +131,10 @@ impl Executor {
         let object = match write.action {
             Action::DeleteAll | Action::Replace(_) => None,
             Action::Delete { .. } if reply.is_status() => return self.gone(write),
+            // The kind is cached in a view of another version.
+            _ if self.mirror.lock().cache.find(&write.source).is_some_and(|it| it.source != write.source) => {
+                None
+            }
             _ => reply.object(&write.source).ok(),
         };
         let Some(object) = object else {

@@ -1,11 +1,13 @@
 //! Fetches the answers to planners' queries, for as long as some key wants them.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use evenkeel_model::{Answer, Query, Question, Refusal, Time, Topic};
+use evenkeel_model::{Answer, Pending, Query, Question, Refusal, Time, Topic};
 use foldhash::HashMap;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
@@ -23,7 +25,8 @@ pub type Asker = Arc<dyn Fn(Query) -> BoxFuture<'static, Result<Bytes, Refusal>>
 pub struct Facts {
     mirror: Arc<Mirror>,
     asker: Option<Asker>,
-    wanted: HashMap<Topic, Background>,
+    /// With whether the answer can change.
+    wanted: HashMap<Topic, (Background, bool)>,
     places: Arc<Semaphore>,
 }
 
@@ -38,25 +41,30 @@ impl Facts {
     }
 
     pub fn want(&mut self, query: Query) {
-        let topic = Topic::of(&query);
+        let (topic, changes) = (Topic::of(&query), query.refresh.is_some());
         let (mirror, asker, places) = (self.mirror.clone(), self.asker.clone(), self.places.clone());
         let keep_fresh = async move {
             let mut failures = 0;
             loop {
                 let fetch = mirror.fetch(&query, asker.as_ref());
-                let result = holding_briefly(places.acquire().await, fetch).await;
-                let again = match &result {
+                let answer = holding_briefly(places.acquire().await, fetch).await;
+                let again = match &answer.result {
                     // A periodic question that was clearly refused can wait for its turn.
-                    Err(refusal) if query.refresh.is_none() || refusal.code == 0 => {
+                    Err(refusal)
+                        if query.refresh.is_none_or(|it| it > LONGEST_RETRY) || refusal.code == 0 =>
+                    {
                         failures += 1;
-                        Some(backoff(failures, query.refresh.unwrap_or(LONGEST_RETRY)))
+                        Some(backoff(
+                            failures,
+                            query.refresh.map_or(LONGEST_RETRY, |it| it.min(LONGEST_RETRY)),
+                        ))
                     }
                     _ => {
                         failures = 0;
                         query.refresh
                     }
                 };
-                let answer = Answer { at: Time(jiff::Timestamp::now()), result };
+
                 mirror.update(|known| known.cache.set_answer(topic, answer, &mut known.changes));
                 match again {
                     Some(delay) => tokio::time::sleep(delay).await,
@@ -64,7 +72,12 @@ impl Facts {
                 }
             }
         };
-        self.wanted.entry(topic).or_insert_with(|| Background::spawn(keep_fresh));
+        self.wanted.entry(topic).or_insert_with(|| (Background::spawn(keep_fresh), changes));
+    }
+
+    /// The facts that another leader's writes may have outdated.
+    pub fn changing(&self) -> Vec<Topic> {
+        self.wanted.iter().filter(|(_, (_, changes))| *changes).map(|(topic, _)| *topic).collect()
     }
 
     /// Does nothing for a topic that is no fact.
@@ -76,13 +89,19 @@ impl Facts {
 }
 
 impl Mirror {
-    pub async fn fetch(&self, query: &Query, asker: Option<&Asker>) -> Result<Bytes, Refusal> {
+    pub async fn fetch(&self, query: &Query, asker: Option<&Asker>) -> Answer {
+        let mut found = None;
+        let limit = if let Question::Outside(probe) = &query.question { probe.timeout } else { TIMEOUT };
         let fetch = async {
             match (&query.question, asker) {
                 (Question::File(path), _) => tokio::fs::read(path)
                     .await
                     .map(Bytes::from)
                     .map_err(|error| Refusal::unanswered(format!("cannot read {}: {error}", path.display()))),
+                (Question::Outside(probe), _) => {
+                    found = Some(surviving_panics((probe.fetch)()).await?);
+                    Ok(Bytes::new())
+                }
                 (_, Some(asker)) => asker(query.clone()).await,
                 (Question::Read(path), None) => self.reader.get(path).await,
                 (Question::Review { .. }, None) => {
@@ -90,8 +109,14 @@ impl Mirror {
                 }
             }
         };
-        tokio::time::timeout(TIMEOUT, fetch)
-            .await
-            .unwrap_or_else(|_| Err(Refusal::unanswered("no answer in 30 s")))
+        let result = tokio::time::timeout(limit, fetch).await;
+        let result = result.unwrap_or_else(|_| Err(Refusal::unanswered(format!("no answer in {limit:?}"))));
+        Answer { at: Time(jiff::Timestamp::now()), result, found }
     }
+}
+
+/// A bug in a probe or an effect fails that alone.
+pub async fn surviving_panics<T>(work: Pending<T>) -> Result<T, Refusal> {
+    let result = AssertUnwindSafe(work).catch_unwind().await;
+    result.unwrap_or_else(|_| Err(Refusal::new(500, "Bug", "Evenkeel hit a bug")))
 }

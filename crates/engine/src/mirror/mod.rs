@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use evenkeel_client::Reader;
 use evenkeel_model::{Cache, Changes, Refusal, Source, StoreId};
-pub use facts::{Asker, Facts};
+pub use facts::{Asker, Facts, surviving_panics};
 use foldhash::HashMap;
 pub use live::{LiveReads, Read};
 use parking_lot::{Mutex, MutexGuard};

@@ -26,24 +26,19 @@ pub struct Lane {
     held_until: Option<Instant>,
     setbacks: u32,
     /// Writes known to change nothing, each with the version of the object that showed it.
-    futile: HashSet<Topic>,
+    pub futile: Vec<Topic>,
     last_sent: Option<Topic>,
     repeats: u32,
-}
-
-/// Stands for a write to one version of its object.
-pub fn attempt_id(write: &Write, version: &str) -> Topic {
-    Topic::of((write.fingerprint(), version))
 }
 
 impl Lane {
     /// Takes out of `writes` those that should not be sent now. Returns when to look again.
     pub fn sift(&mut self, writes: &mut Vec<Write>, cache: &Cache, now: Instant) -> Option<Instant> {
         if !self.futile.is_empty() {
-            let known = std::mem::take(&mut self.futile);
+            let known: HashSet<_> = self.futile.drain(..).collect();
             writes.retain(|write| {
-                let id = base_of(cache, write).map(|base| attempt_id(write, &base.meta().resource_version));
-                id.filter(|id| known.contains(id)).map(|id| self.futile.insert(id)).is_none()
+                let id = base_of(cache, write).map(|base| write.attempt(&*base));
+                id.filter(|id| known.contains(id)).map(|id| self.futile.push(id)).is_none()
             });
         }
         if writes.is_empty() {

@@ -12,7 +12,7 @@ use evenkeel_model::{Confirmation, Failure, Key, Planned, Scope, StoreId, Time, 
 use foldhash::{HashMap, HashSet};
 use futures::FutureExt;
 use lane::Lane;
-pub use lane::attempt_id;
+
 use queue::{Class, LONGEST_STATUS_DELAY, Queue};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -62,6 +62,7 @@ struct Running {
     is_report: bool,
     /// Keys to wake when it ends.
     followers: Vec<TaskId>,
+    outdates: Vec<Topic>,
 }
 
 pub enum Done {
@@ -109,7 +110,7 @@ impl Scheduler {
     pub fn lead(&mut self, known: &mut Known, controllers: std::ops::Range<usize>, fence: &Fence) {
         known.begin_acting();
         self.fences[controllers.clone()].fill(Some(fence.clone()));
-        self.planning.start_afresh(controllers);
+        self.planning.start_afresh(known, controllers);
     }
 
     /// Plans and starts what it can. Returns when there will be more to do, if nothing happens.
@@ -160,7 +161,7 @@ impl Scheduler {
     fn consider(&mut self, known: &mut Known, id: TaskId) {
         let (name, now) = (self.queue_name(id), Instant::now());
         let mut work = self.work.remove(&id).unwrap_or_default();
-        let planned = self.planning.plan(known, id, work.actions.failure.as_ref());
+        let planned = self.planning.plan(known, id, work.actions.failure.as_ref(), &work.actions.futile);
         self.metrics.planned(name, planned.panicked);
         let incomplete = planned.reads.incomplete;
         work.pending = None;
@@ -278,9 +279,16 @@ impl Scheduler {
                 reads.push((what.clone(), self.live.read(&what, known.acting_since())));
             }
         }
-        let mut running =
-            Running { controller, started: Instant::now(), claims, is_report, followers: Vec::new() };
+        let mut running = Running {
+            controller,
+            started: Instant::now(),
+            claims,
+            is_report,
+            followers: Vec::new(),
+            outdates: Vec::new(),
+        };
         if reads.is_empty() {
+            running.outdates = writes.iter().flat_map(|write| &write.outdates).copied().collect();
             let job = Job {
                 identity: *self.planning.identity(controller),
                 fence,
@@ -302,6 +310,7 @@ impl Scheduler {
     fn finish(&mut self, known: &mut Known, id: TaskId, done: Done) {
         let Some(running) = self.running.remove(&id) else { return };
         self.claims.release(id, &running.claims);
+        running.outdates.into_iter().for_each(|fact| self.planning.outdate(known, fact));
         for follower in running.followers {
             self.planning.wake_if_present(follower);
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_client::Reader;
-use evenkeel_model::{Controllers, Key, StoreState, Topic, Write};
+use evenkeel_model::{Controllers, Key, StoreState, Topic, Verb, Write};
 use foldhash::HashMap;
 pub use pending::PendingWrite;
 use prometheus_client::metrics::family::Family;
@@ -154,8 +154,8 @@ impl Shadow {
     fn plan_all(&mut self, known: &mut Known) {
         self.planning.absorb(known);
         while let Some(id) = self.planning.next_stale() {
-            let planned = self.planning.plan(known, id, None);
-            if planned.reads.incomplete || planned.panicked {
+            let planned = self.planning.plan(known, id, None, &[]);
+            if planned.reads.incomplete || !planned.reads.queries.is_empty() || planned.panicked {
                 let key = &self.planning.task(id).key;
                 let unreadable =
                     planned.reads.unreadable.map(|(object, why)| format!("cannot read {object}: {why}"));
@@ -175,8 +175,10 @@ impl Shadow {
                     Wanted { base: base_of(&known.cache, &write), write, since, announced }
                 })
                 .filter(|Wanted { write, base, .. }| {
-                    let document =
-                        base.as_ref().filter(|_| !write.body().is_null()).and_then(|base| base.document());
+                    let document = base
+                        .as_ref()
+                        .filter(|_| matches!(write.verb(), Verb::Update | Verb::Patch))
+                        .and_then(|base| base.document());
                     document.is_none_or(|document| document_after(document, write.body()).is_some())
                 })
                 .collect();

@@ -35,6 +35,11 @@ impl Table {
         Topic::of((self.id, "lifecycle", namespace, name))
     }
 
+    /// Fires even for a change that the view does not show.
+    pub fn version_topic(&self, namespace: &str, name: &str) -> Topic {
+        Topic::of((self.id, "version", namespace, name))
+    }
+
     pub fn everything_topic(&self) -> Topic {
         Topic::of((self.id, "everything"))
     }
@@ -110,6 +115,8 @@ impl Table {
         self.names.insert(name, slot);
         if !old.as_ref().is_some_and(|old| old.looks_like(&*new)) {
             self.reindex(slot, name, old, Some(new), changes);
+        } else {
+            changes.topics.insert(self.version_topic(&new.meta().namespace, &new.meta().name));
         }
     }
 
