@@ -129,7 +129,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} stopped ({})", self.name, self.status)?;
         if let Some(line) = &self.last_error {
-            write!(f, "\n  it said: {line}")?;
+            write!(f, "\n  its last error: {line}")?;
         }
         write!(f, "\n  its log: {}", self.log.display())
     }

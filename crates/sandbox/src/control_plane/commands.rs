@@ -5,6 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -24,8 +26,9 @@ pub(super) struct Ports {
 impl Ports {
     /// Three free ports. The API server gets `preferred` if that is free.
     pub fn choose(preferred: Option<u16>) -> Result<Ports> {
+        let preferred = preferred.filter(|&port| port != 0 && becomes_free(port));
         let random = std::iter::repeat_with(|| fastrand::u16(PORT_RANGE)).take(1000);
-        let candidates = preferred.filter(|&port| port != 0).into_iter().chain(random);
+        let candidates = preferred.into_iter().chain(random);
         // Holding the listeners keeps the ports distinct.
         let free = |port| Some((port, TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok()?));
         let held: Vec<_> = candidates.filter_map(free).take(3).collect();
@@ -34,6 +37,16 @@ impl Ports {
             .context("cannot listen on 127.0.0.1; is the loopback interface up?")?;
         Ok(Ports { apiserver, etcd_client, etcd_peer })
     }
+}
+
+/// Right after `kill -9`, the last run's API server may not have finished dying.
+fn becomes_free(port: u16) -> bool {
+    (0..40).any(|attempt| {
+        if attempt > 0 {
+            thread::sleep(Duration::from_millis(50));
+        }
+        TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()
+    })
 }
 
 pub(super) fn loopback_url(port: u16) -> String {
