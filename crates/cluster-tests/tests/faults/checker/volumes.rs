@@ -1,0 +1,44 @@
+//! No volume is bound twice. The workload never pre-binds a claim or frees a released volume.
+
+use super::Verdict;
+use super::world::{Life, Transition, World};
+
+pub fn check(world: &World, change: &Transition) -> Verdict {
+    let object = &change.object;
+    let (volume, rightful) = match &*object.kind {
+        "PersistentVolumeClaim" if !object.spec.volume_name.is_empty() => {
+            (&object.spec.volume_name, &*object.meta.uid)
+        }
+        "PersistentVolume" => {
+            (&object.meta.name, object.spec.claim_ref.as_ref().map_or("", |claim| &claim.uid))
+        }
+        _ => return Ok(()),
+    };
+    let mut users = world.lives().map(Life::latest).filter(|claim| claim.spec.volume_name == *volume);
+    match users.find(|claim| claim.meta.uid != rightful) {
+        Some(other) => Err(format!("{} takes the volume {volume} from {}", object.id(), other.id())),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use evenkeel_harness::json;
+
+    use crate::checker::script::*;
+
+    #[test]
+    fn a_volume_stays_with_its_first_claim() {
+        let (disk, first, second) =
+            ("PersistentVolume/disk", "PersistentVolumeClaim/a", "PersistentVolumeClaim/b");
+        let given_to = |claim: &str| json!({"spec": {"claimRef": {"uid": claim}}});
+        let uses_disk = || json!({"spec": {"volumeName": "disk"}});
+        let bound = Script::default().put(disk, given_to(first)).put(first, uses_disk());
+        bound
+            .passes()
+            .put(second, uses_disk())
+            .violates("takes the volume disk from PersistentVolumeClaim/a");
+        bound.put(disk, given_to(second)).violates("takes the volume");
+        bound.put(disk, json!({"spec": {"claimRef": null}})).violates("takes the volume");
+    }
+}
