@@ -3,6 +3,8 @@
 mod deployment;
 mod diagnosis;
 mod replica_set;
+#[cfg(test)]
+mod simulation;
 mod template;
 
 use std::sync::Arc;

@@ -5,6 +5,8 @@ mod family;
 mod rollback;
 mod sizes;
 mod status;
+#[cfg(test)]
+mod tests;
 mod view;
 mod waits;
 mod writes;

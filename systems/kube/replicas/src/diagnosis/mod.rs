@@ -4,6 +4,8 @@
 //! siblings are reported together.
 
 mod containers;
+#[cfg(test)]
+mod tests;
 
 use evenkeel_kube_api::claim::Claim;
 use evenkeel_kube_api::node::Node;

@@ -35,9 +35,11 @@ fn gist(message: &str) -> impl Iterator<Item = &str> {
     message.split_once("\" is ").map_or(message, |(_, why)| why).split(' ').take(3)
 }
 
-/// Whether the server has refused a pod for want of a ServiceAccount that is still missing.
-pub fn lacks_account(world: &World, namespace: &str, set: &ReplicaSet, failure: &Condition) -> bool {
+/// Whether the status tells of a pod refused for want of a ServiceAccount that is still missing.
+pub fn lacks_account(world: &World, namespace: &str, set: &ReplicaSet) -> bool {
     let account = &set.spec.template.service_account;
-    failure.message.contains(&format!("serviceaccount \"{account}\" not found"))
+    let names_it =
+        |stored: &Condition| stored.message.contains(&format!("serviceaccount \"{account}\" not found"));
+    set.status.conditions.get(REPLICA_FAILURE).is_some_and(names_it)
         && world.get::<ServiceAccount>(namespace, account).is_none()
 }

@@ -3,6 +3,8 @@
 mod census;
 mod failure;
 mod rejections;
+#[cfg(test)]
+mod tests;
 mod victims;
 mod view;
 mod waits;
@@ -82,7 +84,7 @@ impl<T: View + Borrow<ReplicaSet>> Controller for Replicator<T> {
             if let Some(failure) = &failure {
                 explain_refusal(plan, key, &failure.message);
             }
-            if !failure.as_ref().is_some_and(|it| failure::lacks_account(world, &key.namespace, set, it)) {
+            if !failure::lacks_account(world, &key.namespace, set) {
                 create(world, plan, object, missing, &rejections);
             }
         } else if missing < 0 && !claimed.unsettled {
