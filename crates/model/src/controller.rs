@@ -34,12 +34,14 @@ pub struct Identity {
     pub component: &'static str,
     /// `name` in the queue metrics.
     pub queue: &'static str,
+    /// How many times the fixed rate of writes it may use, where one is set.
+    pub rate_factor: u32,
 }
 
 impl Identity {
     /// For a controller whose account, component and queue all have its name.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, account: Some(name), component: name, queue: name }
+        Self { name, account: Some(name), component: name, queue: name, rate_factor: 1 }
     }
 
     #[must_use]
@@ -60,6 +62,11 @@ impl Identity {
     #[must_use]
     pub const fn queue(self, queue: &'static str) -> Self {
         Self { queue, ..self }
+    }
+
+    #[must_use]
+    pub const fn rate_factor(self, rate_factor: u32) -> Self {
+        Self { rate_factor, ..self }
     }
 }
 

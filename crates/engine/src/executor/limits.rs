@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel_model::{Kind, Refusal};
+use evenkeel_model::{Identity, Kind, Refusal};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -32,10 +32,12 @@ impl Limits {
         Self { rate, buckets: Mutex::default(), kinds: Mutex::default() }
     }
 
-    pub async fn admit(&self, controller: &'static str, kind: Kind) -> Option<OwnedSemaphorePermit> {
+    pub async fn admit(&self, controller: &Identity, kind: Kind) -> Option<OwnedSemaphorePermit> {
         if let Some(Rate { per_second, burst }) = self.rate {
-            let bucket = || TokenBucket::new(per_second, burst);
-            let turn = self.buckets.lock().entry(controller).or_insert_with(bucket).reserve(Instant::now());
+            let factor = controller.rate_factor;
+            let bucket = || TokenBucket::new(per_second * f64::from(factor), burst.saturating_mul(factor));
+            let turn =
+                self.buckets.lock().entry(controller.name).or_insert_with(bucket).reserve(Instant::now());
             wait(turn).await;
         }
         let place = self.of(kind).0.acquire_owned().await.ok();

@@ -59,7 +59,7 @@ impl Executor {
     pub(super) async fn attempt(&self, attempt: &Attempt<'_>, identity: &Identity, fence: &Fence) -> Verdict {
         let write = attempt.write;
         let account = write.account.or(identity.account);
-        let place = self.limits.admit(identity.name, write.target.kind).await;
+        let place = self.limits.admit(identity, write.target.kind).await;
         let mut base = attempt.base.clone();
         if let Some(planned) = &attempt.base {
             // The object may have moved on while the write waited for its turn.

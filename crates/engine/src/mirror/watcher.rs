@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_client::{Freshness, WatchEvent};
-use evenkeel_model::{Refusal, Scope, Source, StoreId, StoreState};
+use evenkeel_model::{Changes, Refusal, Scope, Source, Store, StoreId, StoreState};
 use foldhash::HashMap;
 use tokio::time::{Instant, sleep};
 
@@ -116,18 +116,16 @@ impl Watcher {
                 list.await?
             }
         };
-        self.mirror.update(|known| {
-            known.refused.remove(&self.id);
-            known.cache.store_mut(self.id).listed(listing, &mut known.changes);
-        });
+        self.mirror.lock().refused.remove(&self.id);
+        self.update(|store, changes| store.listed(listing, changes));
         self.announce();
         Ok(version)
     }
 
     async fn watch(&self, version: &mut String) -> Result<(), Refusal> {
         let mut watch = self.mirror.reader.watch(&self.source, &Scope::all(), version).await?;
-        self.mirror
-            .update(|known| known.cache.store_mut(self.id).set_state(StoreState::Ready, &mut known.changes));
+        self.mirror.lock().refused.remove(&self.id);
+        self.update(|store, changes| store.set_state(StoreState::Ready, changes));
         while let Some(event) = watch.next().await? {
             let (WatchEvent::Changed(object) | WatchEvent::Deleted(object) | WatchEvent::Bookmark(object)) =
                 &event;
@@ -135,13 +133,10 @@ impl Watcher {
             if !matches!(event, WatchEvent::Bookmark(_)) {
                 self.announce();
             }
-            self.mirror.update(|known| {
-                let store = known.cache.store_mut(self.id);
-                match event {
-                    WatchEvent::Changed(object) => store.watched(object, &mut known.changes),
-                    WatchEvent::Deleted(object) => store.watched_deletion(&*object, &mut known.changes),
-                    WatchEvent::Bookmark(object) => store.advance(object.meta().version()),
-                }
+            self.update(|store, changes| match event {
+                WatchEvent::Changed(object) => store.watched(object, changes),
+                WatchEvent::Deleted(object) => store.watched_deletion(&*object, changes),
+                WatchEvent::Bookmark(object) => store.advance(object.meta().version()),
             });
         }
         Ok(())
@@ -171,8 +166,16 @@ impl Watcher {
     }
 
     fn set_failing(&self, reason: String) {
+        self.update(|store, changes| store.set_state(StoreState::Failing(reason), changes));
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Store, &mut Changes)) {
         self.mirror.update(|known| {
-            known.cache.store_mut(self.id).set_state(StoreState::Failing(reason), &mut known.changes)
+            let store = known.cache.store_mut(self.id);
+            // The kind may have gone a moment before this watcher is stopped.
+            if *store.state() != StoreState::Unserved {
+                change(store, &mut known.changes);
+            }
         });
     }
 }
