@@ -37,7 +37,8 @@ enum Command {
 // One thread is enough for the busiest control plane, and costs the least.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let stand_in = controller_manager::ControllerManager::if_invoked().map(Command::ControllerManager);
+    let result = match stand_in.unwrap_or_else(|| Cli::parse().command) {
         Command::Up(command) => command.run().await,
         Command::Run(command) => command.run().await,
         Command::Shadow(command) => Ok(command.run().await),

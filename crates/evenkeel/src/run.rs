@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use clap::{ArgAction, Args};
 use evenkeel_client::Client;
 use evenkeel_engine::Options;
+use evenkeel_kube_manager::Purpose;
 
 use crate::process;
 use crate::systems::{ClusterFlags, SystemFlags};
@@ -31,7 +32,7 @@ impl Run {
         process::start_logging(process::level(self.verbosity));
         let shutdown = process::shutdown()?;
         let client = Client::connect(&self.cluster.connection()).await?;
-        let mut systems = self.systems.systems()?;
+        let mut systems = self.systems.systems(Purpose::Acting { trusted: client.root_certificates() })?;
         for system in &mut systems {
             system.election.take_if(|_| !self.leader_elect);
         }

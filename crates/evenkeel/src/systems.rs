@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use evenkeel_client::Connection;
 use evenkeel_engine::{Election, System};
-use evenkeel_kube_manager::ControllerFlags;
+use evenkeel_kube_manager::{ControllerFlags, Purpose};
 use evenkeel_model::Controllers;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -41,22 +41,18 @@ pub struct SystemFlags {
 
 impl SystemFlags {
     /// Each leads through the lease of the program that it replaces.
-    pub fn systems(&self) -> anyhow::Result<Vec<System>> {
+    pub fn systems(&self, purpose: Purpose) -> anyhow::Result<Vec<System>> {
         let mut systems = Vec::new();
         if self.systems.contains(&SystemName::Kube) {
             let election = Some(Election::new("kube-system", "kube-controller-manager"));
-            systems.push(System {
-                name: "kube",
-                controllers: self.kube.controllers(&Default::default())?,
-                election,
-            });
+            systems.push(System { name: "kube", controllers: self.kube.controllers(purpose)?, election });
         }
         Ok(systems)
     }
 
     /// The controllers for `shadow`.
     pub fn observers(&self) -> anyhow::Result<Controllers> {
-        Ok(self.systems()?.into_iter().flat_map(|system| system.controllers).collect())
+        Ok(self.systems(Purpose::Observing)?.into_iter().flat_map(|system| system.controllers).collect())
     }
 
     /// The controllers for `why`, with planners that only explain.

@@ -92,7 +92,9 @@ impl Up {
     }
 
     async fn run_controllers(&self, plane: &ControlPlane, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let mut systems = self.system_flags(key_flags(plane.pki())?).systems()?;
+        let mut systems = self
+            .system_flags(key_flags(plane.pki())?)
+            .systems(evenkeel_kube_manager::Purpose::Acting { trusted: &[] })?;
         // The folder's lock keeps out a second `up`, and a lease left by kill -9 would delay the next.
         systems.iter_mut().for_each(|system| system.election = None);
         let simulated =
