@@ -50,8 +50,7 @@ impl Request {
 
     #[must_use]
     pub fn json(self, body: &Value) -> Self {
-        // A `Value` always serializes.
-        Self { body: serde_json::to_vec(body).unwrap_or_default(), ..self }
+        Self { body: evenkeel_model::go_json(body), ..self }
     }
 
     #[must_use]

@@ -42,6 +42,13 @@ pub fn last_refusal(world: &World, creator: &dyn Stored) -> Option<String> {
     })
 }
 
+/// [`explain_refusal`] for the [`last_refusal`], if there is one.
+pub fn explain_last_refusal(world: &World, plan: &mut Plan, creator: &dyn Stored) {
+    if let Some(message) = last_refusal(world, creator) {
+        explain_refusal(plan, &creator.key(), &message);
+    }
+}
+
 /// Says why `creator` cannot create an object, given the server's message, and has the create
 /// tried again as soon as the cause may be gone.
 pub fn explain_refusal(plan: &mut Plan, creator: &Key, message: &str) {

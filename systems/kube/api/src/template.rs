@@ -31,6 +31,27 @@ impl PodTemplate {
         PodSpec::deserialize(&self.spec).ok()
     }
 
+    pub fn labels(&self) -> evenkeel_model::StringMap {
+        self.metadata
+            .get("labels")
+            .and_then(|labels| Deserialize::deserialize(labels).ok())
+            .unwrap_or_default()
+    }
+
+    pub fn set_label(&mut self, key: &str, value: &str) {
+        self.set_entry("labels", key, value);
+    }
+
+    pub fn set_annotation(&mut self, key: &str, value: &str) {
+        self.set_entry("annotations", key, value);
+    }
+
+    fn set_entry(&mut self, map: &str, key: &str, value: &str) {
+        if let Value::Object(entries) = self.metadata.entry(map).or_insert_with(|| Map::new().into()) {
+            entries.insert(key.to_owned(), value.into());
+        }
+    }
+
     /// The body of a pod made from this template and controlled by `owner`.
     pub fn into_pod(mut self, owner: &dyn Stored) -> Value {
         self.metadata.retain(|field, _| ["labels", "annotations", "finalizers"].contains(&field.as_str()));

@@ -1,19 +1,25 @@
 //! Pods. There may be 150,000, so the view is small and siblings share their spec.
 
+mod in_tree;
 mod spec;
 mod status;
+mod writes;
 
 use evenkeel_model::{DecodeError, Index, Kind, Object, Shared, Time, View};
+pub use in_tree::*;
 use prost::Message;
 use serde::Deserialize;
 pub use spec::*;
 pub use status::*;
+pub use writes::*;
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(from = "WirePod")]
 pub struct Pod {
     /// Empty until the pod is scheduled.
     pub node_name: String,
+    /// The default time for a pod that no scheduler placed.
+    pub scheduled: Time,
     pub spec: Shared<PodSpec>,
     pub status: PodStatus,
 }
@@ -95,6 +101,8 @@ struct WirePod {
 
 impl From<WirePod> for Pod {
     fn from(WirePod { mut spec, mut status }: WirePod) -> Self {
+        let placed = status.conditions.iter().find(|it| it.kind == "PodScheduled" && it.is_true());
+        let scheduled = placed.map(|placed| placed.last_transition_time).unwrap_or_default();
         const MILESTONES: [&str; 4] =
             ["PodScheduled", "PodReadyToStartContainers", "Initialized", "ContainersReady"];
         status
@@ -115,6 +123,7 @@ impl From<WirePod> for Pod {
         status.container_statuses.shrink_to_fit();
         status.init_container_statuses.shrink_to_fit();
         status.pod_ips.shrink_to_fit();
-        Self { node_name: std::mem::take(&mut spec.template_node_name), spec: Shared::new(spec), status }
+        let node_name = std::mem::take(&mut spec.template_node_name);
+        Self { node_name, scheduled, spec: Shared::new(spec), status }
     }
 }
