@@ -54,9 +54,14 @@ fn chosen_release() -> Release {
     }
 }
 
+fn minor_version(api: &Api) -> u32 {
+    let version = api.request("GET", "/version", Value::Null).success();
+    text(&version["minor"]).trim_end_matches('+').parse().expect("a minor version")
+}
+
 impl Cluster {
     pub(crate) fn start(setup: &Setup) -> Self {
-        let release = chosen_release();
+        let release = setup.release.unwrap_or_else(chosen_release);
         let binaries = binaries(release);
         let scratch =
             Scratch::within(&if setup.in_memory { "/dev/shm".into() } else { std::env::temp_dir() });
@@ -73,10 +78,9 @@ impl Cluster {
         let api = Api::connect(control_plane.admin_kubeconfig());
         let nodes = api.list("nodes", "");
         let zone_of = |node: &Value| text(&node["metadata"]["labels"]["topology.kubernetes.io/zone"]).into();
-        let version = api.request("GET", "/version", Value::Null).success();
         Self {
             release,
-            minor_version: text(&version["minor"]).trim_end_matches('+').parse().expect("a minor version"),
+            minor_version: minor_version(&api),
             kubectl: binaries.kubectl,
             node_names: names_of(&nodes),
             zones: nodes.iter().map(zone_of).collect(),
@@ -133,6 +137,13 @@ impl Cluster {
     #[track_caller]
     pub fn manager_log(&self) -> String {
         self.own_manager().log()
+    }
+
+    /// Starts the servers of another release on the same data. Later managers are of that release too.
+    pub fn upgrade(&mut self, release: Release) {
+        self.control_plane.upgrade(&binaries(release)).expect("the new servers to start");
+        self.release = release;
+        self.minor_version = minor_version(&self.api);
     }
 
     /// Kills the API server, and returns when a new one is ready.

@@ -26,6 +26,7 @@ pub struct Setup {
     pub(crate) flags: &'static [&'static str],
     pub(crate) apiserver_flags: &'static [&'static str],
     pub(crate) in_memory: bool,
+    pub(crate) release: Option<crate::Release>,
     /// `None` once a start has failed, so that each test does not try again.
     shared: [OnceLock<Option<Cluster>>; 2],
 }
@@ -44,6 +45,7 @@ impl Setup {
             flags: &[],
             apiserver_flags: &[],
             in_memory: false,
+            release: None,
             shared: [const { OnceLock::new() }; 2],
         }
     }
@@ -62,6 +64,12 @@ impl Setup {
 
     pub const fn apiserver_flags(mut self, flags: &'static [&'static str]) -> Self {
         self.apiserver_flags = flags;
+        self
+    }
+
+    /// These servers, whatever `EVENKEEL_TEST_KUBERNETES` says.
+    pub const fn release(mut self, release: crate::Release) -> Self {
+        self.release = Some(release);
         self
     }
 

@@ -129,6 +129,13 @@ impl ControlPlane {
         self.start_apiserver()
     }
 
+    /// Stops the servers, and starts `binaries` on the same data and ports.
+    pub fn upgrade(&mut self, binaries: &Binaries) -> Result<()> {
+        self.stop_servers();
+        self.binaries = binaries.clone();
+        self.start_servers()
+    }
+
     /// Returns once the API server has an object at each of `paths`.
     pub fn wait_for_objects(&self, paths: impl IntoIterator<Item = String>) -> Result<()> {
         paths
@@ -144,6 +151,11 @@ impl ControlPlane {
 
     /// Stops the servers and frees the folder.
     pub fn stop(&self) {
+        self.stop_servers();
+        self.folder.release();
+    }
+
+    fn stop_servers(&self) {
         let mut servers = self.servers.lock();
         // These two store nothing, and a graceful API server waits a minute for open watches.
         servers.scheduler = None;
@@ -151,7 +163,6 @@ impl ControlPlane {
         if let Some(etcd) = servers.etcd.take() {
             etcd.stop();
         }
-        self.folder.release();
     }
 
     fn prepare(binaries: &Binaries, options: Options) -> Result<ControlPlane> {
