@@ -11,7 +11,7 @@ use crate::quantity::ResourceList;
 #[derive(Clone, PartialEq, Eq, Hash, Deserialize, Message)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
-    /// In a cached pod, only the volumes that name a claim or a Secret.
+    /// In a cached pod, only the volumes that name a claim, a disk or a Secret.
     #[prost(message, repeated, tag = "1")]
     pub volumes: Vec<Volume>,
     #[prost(message, repeated, tag = "2")]
@@ -130,6 +130,9 @@ pub struct VolumeSource {
     pub persistent_volume_claim: Option<ClaimVolume>,
     #[prost(message, optional, tag = "29")]
     pub ephemeral: Option<Present>,
+    #[prost(oneof = "super::InTreeDisk", tags = "3, 4, 8, 12, 13, 17, 18, 20, 22, 24")]
+    #[serde(flatten)]
+    pub disk: Option<super::InTreeDisk>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Deserialize, Message)]
