@@ -70,7 +70,9 @@ impl Case<'_, '_> {
     /// Says so if it is: nothing else that the pod's status tells can then be trusted.
     fn node_is_down(&mut self) -> bool {
         let name = &self.pod.node_name;
-        match self.world.get::<Node>("", name) {
+        // Somebody who may see only a namespace still gets the pod's own story.
+        let Ok(node) = self.world.metadata(&self.node_key()) else { return false };
+        match node.and_then(|_| self.world.get::<Node>("", name)) {
             Some(node) if node.is_ready() => return false,
             Some(_) => self.plan.wait_for(self.node_key(), format!("its node {name} is not ready")),
             None => {
