@@ -11,6 +11,7 @@ pub mod placement;
 pub mod pod;
 pub mod quantity;
 pub mod quota;
+pub mod resource_claim;
 pub mod service;
 pub mod service_account;
 pub mod template;
