@@ -6,6 +6,7 @@ use evenkeel_kube_api::claim::{Claim, storage_class};
 use evenkeel_kube_api::pod::Pod;
 use evenkeel_kube_api::quantity::Quantity;
 use evenkeel_kube_api::quota::ResourceQuota;
+use evenkeel_kube_api::resource_claim::{DeviceRequest, Devices, ResourceClaim};
 use evenkeel_kube_api::service::Service;
 use evenkeel_model::{Key, Kind, Meta, Object, Plan, Requirement, Topic, Unavailable, View, World};
 
@@ -77,7 +78,10 @@ impl<'a> Census<'a> {
             Measure::Storage { class } => {
                 self.over(is_claim_in_scope, |it| storage(it).filter(|_| is_of(it, class)))
             }
-            Measure::Devices { .. } => Err(Obstacle::UnknownResource),
+            Measure::Devices { class } => {
+                self.world.catalog().served(ResourceClaim::KIND).ok_or(Obstacle::UnknownResource)?;
+                self.over(has_no_scope::<ResourceClaim>, |claim| Some(devices(claim, class)))
+            }
         }
     }
 
@@ -104,7 +108,8 @@ impl<'a> Census<'a> {
     ) -> Result<Count, Obstacle> {
         // A typed read of a failing kind would hold up the quota's other figures.
         self.world.metadata(&Key::of::<T>(self.namespace, ""))?;
-        let mut objects = self.world.list::<T>(self.namespace);
+        let mut objects =
+            if self.world.is_incomplete() { Vec::new() } else { self.world.list::<T>(self.namespace) };
         objects.retain(|object| self.scopes.iter().all(|scope| is_in_scope(object, scope)));
         Ok(self
             .add_up(T::KIND, objects.into_iter().filter_map(|object| Some((&object.meta, usage(object)?)))))
@@ -138,6 +143,20 @@ fn node_ports(service: &Service) -> Quantity {
         _ => 0,
     };
     Quantity::from_units(ports as i64)
+}
+
+/// The most devices of a class that the claim could be given.
+fn devices(claim: &ResourceClaim, class: &str) -> Quantity {
+    const MOST_IN_AN_ALLOCATION: i64 = 32;
+    let count = |devices: &Devices| match devices.allocation_mode.as_str() {
+        _ if devices.device_class_name != class => 0,
+        "ExactCount" => devices.count,
+        "All" => MOST_IN_AN_ALLOCATION,
+        _ => 0,
+    };
+    let most =
+        |request: &DeviceRequest| request.exactly.iter().chain(&request.first_available).map(count).max();
+    Quantity::from_units(claim.spec.devices.requests.iter().filter_map(most).fold(0, i64::saturating_add))
 }
 
 /// In whole bytes. An expansion that was taken back still holds what was allocated for it.

@@ -7,6 +7,8 @@ mod charges;
 mod count;
 mod measure;
 mod pods;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,6 +16,7 @@ use std::time::Duration;
 use evenkeel_kube_api::claim::Claim;
 use evenkeel_kube_api::pod::Pod;
 use evenkeel_kube_api::quota::{QuotaStatus, ResourceQuota};
+use evenkeel_kube_api::resource_claim::ResourceClaim;
 use evenkeel_kube_api::service::Service;
 use evenkeel_model::{
     Controller, Identity, Key, Kind, Object, Plan, Scope, Source, Stored, Time, Trigger, World, changes_at,
@@ -22,6 +25,7 @@ use evenkeel_model::{
 use self::charges::Charges;
 use self::count::{Census, Seen};
 use self::measure::Measure;
+pub use self::pods::{Bound, usage as pod_usage};
 
 /// Longer than etcd takes to store or refuse an object that has passed admission.
 const CHARGE_LIFETIME: Duration = Duration::from_secs(10);
@@ -60,7 +64,12 @@ impl Controller for Quotas {
     }
 
     fn views(&self) -> Vec<Source> {
-        vec![Source::of::<Pod>(), Source::of::<Service>(), Source::of::<Claim>()]
+        vec![
+            Source::of::<Pod>(),
+            Source::of::<Service>(),
+            Source::of::<Claim>(),
+            Source::of::<ResourceClaim>(),
+        ]
     }
 
     fn plan(&self, world: &World, key: &Key, plan: &mut Plan) {
