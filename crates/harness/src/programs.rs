@@ -30,6 +30,14 @@ impl Output {
         assert!(self.code == 0, "exit code {}\n{}{}", self.code, self.stdout, self.stderr);
         self.stdout
     }
+
+    /// The message of a run that failed with one error and a few lines at most. Panics on any other.
+    #[track_caller]
+    pub fn only_error(&self) -> &str {
+        let errors: Vec<_> = self.stderr.lines().filter_map(|line| line.strip_prefix("error: ")).collect();
+        assert!(self.code > 0 && errors.len() == 1 && self.stderr.lines().count() <= 8, "{self:?}");
+        errors[0]
+    }
 }
 
 /// Runs a program to its end. Panics if that takes longer than any other wait may.

@@ -157,10 +157,9 @@ fn rules_are_merged_by_selector_then_by_name_and_once_each() {
 fn with_nothing_selected_only_our_own_rules_go() {
     for (manager, stays) in [("kubectl", true), ("clusterrole-aggregation-controller", false)] {
         let mut scene = Scene::default();
-        let live =
-            json!({"metadata": {"managedFields": [{"manager": manager, "fieldsV1": {"f:rules": {}}}]}});
-        scene.answer(move |_| Ok(live.to_string().into()));
         let key = aggregated(&mut scene, json!([{"verbs": ["get"]}]));
+        let owners = json!([{"manager": manager, "fieldsV1": {"f:rules": {}}}]);
+        scene.change(&key, &json!({"metadata": {"managedFields": owners}}));
         assert_eq!(scene.plan(&Aggregation, &key).is_quiet(), stays);
     }
 }
