@@ -1,5 +1,7 @@
 //! Garbage collection of dependents, namespaces and pods.
 
+#[cfg(test)]
+mod fixtures;
 mod garbage;
 mod kinds;
 mod namespace;

@@ -24,6 +24,7 @@ impl Controller for GarbageCollector {
     fn identity(&self) -> Identity {
         Identity::new("garbage-collector-controller")
             .account("generic-garbage-collector")
+            .rate_factor(2)
             .queue("garbage_collector_attempt_to_delete")
     }
 

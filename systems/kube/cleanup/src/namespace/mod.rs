@@ -14,8 +14,8 @@ use std::time::Duration;
 use evenkeel_kube_api::namespace::Namespace;
 use evenkeel_kube_api::pod::Pod;
 use evenkeel_model::{
-    Controller, Identity, Key, Kind, Object, Plan, Propagation, Scope, Stored, Time, Trigger, Verb, View,
-    World,
+    Controller, Failure, Identity, Key, Kind, Object, Plan, Propagation, Scope, Stored, Time, Trigger, Verb,
+    View, World,
 };
 use serde_json::json;
 
@@ -28,15 +28,15 @@ const LATE_ARRIVAL_PERIOD: Duration = Duration::from_secs(120);
 
 pub struct NamespaceDeletion;
 
-enum Memory {
+struct Memory {
     /// The kinds that the server would not list or delete, with its reasons, the latest last.
-    Emptying(Vec<(Kind, String)>),
-    EmptiedAt(Time),
+    refusals: Vec<(Kind, String)>,
+    seen_empty: Option<Time>,
 }
 
 impl Controller for NamespaceDeletion {
     fn identity(&self) -> Identity {
-        Identity::new("namespace-controller").queue("namespace")
+        Identity::new("namespace-controller").queue("namespace").rate_factor(20)
     }
 
     fn triggers(&self) -> Vec<Trigger> {
@@ -78,27 +78,18 @@ fn empty(world: &World, namespace: &Object<Namespace>, plan: &mut Plan) {
     }
     let status = conditions::status(world, &namespace.status, &content, &refusals, awaits_pods);
     let others: Vec<_> = namespace.spec.finalizers.iter().filter(|held| *held != FINALIZER).collect();
-    let can_finalize = is_empty && others.len() < namespace.spec.finalizers.len();
+    // Once our finalizer is off, nobody corrects the conditions of a namespace that others hold.
     let will_linger = !others.is_empty() || !namespace.meta.finalizers.is_empty();
-    if can_finalize {
+    let reports_first = will_linger && refusals.is_empty() && status != namespace.status;
+    if is_empty && others.len() < namespace.spec.finalizers.len() && !reports_first {
         content.confirm_and_delete_unseen(plan);
-        plan.confirm_object(namespace);
-        plan.update(namespace, json!({"spec": {"finalizers": others}})).subresource("finalize");
+        finalize(namespace, &others, plan);
     }
-    if !can_finalize || !refusals.is_empty() {
+    if !is_empty || will_linger || !refusals.is_empty() {
         let is_passing = awaits_pods && refusals.is_empty() && unavailable.is_empty();
         plan.report(namespace, &namespace.status, &status).mergeable(is_passing);
     }
-    if can_finalize && will_linger && refusals.is_empty() && status != namespace.status {
-        // Once our finalizer is off, nobody corrects the conditions.
-        *plan = Plan::default();
-        plan.report(namespace, &namespace.status, &status);
-    }
-    plan.remember(if can_finalize && refusals.is_empty() {
-        Memory::EmptiedAt(world.now())
-    } else {
-        Memory::Emptying(refusals)
-    });
+    plan.remember(Memory { refusals, seen_empty: is_empty.then(|| world.now()) });
 
     content.explain(conditions::stored_failure(&namespace.status), plan);
     for api in unavailable {
@@ -109,15 +100,20 @@ fn empty(world: &World, namespace: &Object<Namespace>, plan: &mut Plan) {
     }
 }
 
+/// The reply does not say whether the namespace went, so this is a write that reads it again.
+fn finalize(namespace: &Object<Namespace>, kept: &[&String], plan: &mut Plan) {
+    let Some(mut document) = namespace.document() else { return };
+    document["spec"]["finalizers"] = json!(kept);
+    plan.confirm_object(namespace);
+    plan.replace(namespace, "finalize", document);
+}
+
 fn refusals(world: &World) -> Vec<(Kind, String)> {
-    let Some(failure) = world.failure().filter(|failure| matches!(failure.verb, Verb::Delete | Verb::Read))
-    else {
-        return Vec::new();
+    let is_about_content = |failure: &&Failure| {
+        matches!(failure.verb, Verb::Delete | Verb::Read) && !failure.refusal.is_not_found()
     };
-    let mut refusals = match world.memory() {
-        Some(Memory::Emptying(earlier)) => earlier.clone(),
-        _ => Vec::new(),
-    };
+    let Some(failure) = world.failure().filter(is_about_content) else { return Vec::new() };
+    let mut refusals = world.memory::<Memory>().map(|memory| memory.refusals.clone()).unwrap_or_default();
     refusals.retain(|(kind, _)| *kind != failure.target.kind);
     refusals.push((failure.target.kind, failure.refusal.message.clone()));
     refusals
@@ -125,12 +121,12 @@ fn refusals(world: &World) -> Vec<(Kind, String)> {
 
 /// Only for a namespace that we saw empty: what an admin strands by force is theirs to recover.
 fn sweep_late_arrivals(world: &World, namespace: &Key, plan: &mut Plan) {
-    let Some(&Memory::EmptiedAt(emptied)) = world.memory() else { return };
+    let Some(emptied) = world.memory::<Memory>().and_then(|memory| memory.seen_empty) else { return };
     let end = emptied.plus(LATE_ARRIVAL_PERIOD);
     if world.now() >= end {
         return;
     }
-    plan.remember(Memory::EmptiedAt(emptied));
+    plan.remember(Memory { refusals: Vec::new(), seen_empty: Some(emptied) });
     plan.wake_at(end);
     for object in Content::of_watched_kinds(world, &namespace.name).undeleted() {
         plan.delete(object).propagation(Propagation::Background);
