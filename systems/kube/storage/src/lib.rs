@@ -12,6 +12,8 @@ mod resource_claim;
 mod selinux;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 mod views;
 
 use std::sync::Arc;

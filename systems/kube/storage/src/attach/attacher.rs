@@ -57,7 +57,7 @@ impl Controller for Attacher {
             let (mut holders, mut served) = (holders(world, &name), BTreeSet::new());
             for Use { pod, disk, .. } in &uses {
                 let place = pod.node_name.as_str();
-                let taken = disk.exclusive && !holders.is_empty() && !holders.contains(place);
+                let taken = disk.exclusive && holders.iter().any(|holder| *holder != place);
                 if taken || !served.insert(place) || !disk.needs_attaching(world, place) {
                     continue;
                 }

@@ -38,7 +38,7 @@ pub fn disk_of(world: &World, attachment: &Object<Attachment>) -> Option<String>
 #[derive(Default)]
 pub struct Needs<'c> {
     pub disks: BTreeMap<String, Vec<Use<'c>>>,
-    /// Some pod has a volume that cannot be traced to a disk, so it may be using any of them.
+    /// Some pod has a claim that cannot be traced to a disk, so it may be using any of them.
     uncertain: bool,
 }
 
@@ -52,8 +52,8 @@ impl<'c> Needs<'c> {
                         let uses = needs.disks.entry(disk.name.clone()).or_default();
                         uses.push(Use { pod, volume: &volume.name, disk });
                     }
-                    Backing::Disk(Err(_)) | Backing::Unbound => needs.uncertain = true,
-                    Backing::Disk(Ok(_)) | Backing::Other => {}
+                    Backing::Unbound => needs.uncertain = true,
+                    Backing::Disk(_) | Backing::Other => {}
                 }
             }
         }
@@ -153,13 +153,10 @@ impl NodeVolumes {
             if !memory.mounted.contains(disk) {
                 return true;
             }
-            if needs.uncertain {
-                return false;
-            }
             let since = past.and_then(|past| past.unneeded_since.get(disk).copied()).unwrap_or(world.now());
             memory.unneeded_since.insert(disk.clone(), since);
             let deadline = since.plus(UNMOUNT_LIMIT);
-            let expires = self.forces_on_timeout && !node.is_some_and(|node| node.is_ready());
+            let expires = self.forces_on_timeout && !needs.uncertain && !node.is_some_and(|node| node.is_ready());
             let forced =
                 node.is_some_and(|node| node.is_out_of_service()) || expires && deadline <= world.now();
             if forced {

@@ -82,12 +82,12 @@ fn explain_disk(world: &World, pod: &Object<Pod>, disk: &Disk, plan: &mut Plan) 
         return plan.wait_for(attachment.key(), format!("volume {volume} is not attached yet"));
     }
     let holders = holders(world, &disk.name);
-    let Some(holder) = holders.first().filter(|_| disk.exclusive && !holders.contains(&*pod.node_name))
+    let Some(holder) = holders.iter().find(|holder| disk.exclusive && **holder != pod.node_name)
     else {
         return;
     };
     let mut rivals: Vec<_> = uses_of_disk(world, &disk.name).into_iter().map(|other| other.pod).collect();
-    rivals.retain(|rival| holders.contains(&*rival.node_name) && !has_stopped(rival));
+    rivals.retain(|rival| rival.node_name == *holder && !has_stopped(rival));
     rivals.dedup_by_key(|rival| &rival.meta.uid);
     plan.warn(pod, FAILED, format!("Multi-Attach error for volume {volume:?} {}", who_has_it(pod, &rivals)));
 

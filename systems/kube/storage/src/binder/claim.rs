@@ -55,7 +55,13 @@ impl Claims {
         let delayed = class.is_some_and(|class| class.volume_binding_mode == "WaitForFirstConsumer");
         let free = || if delayed { None } else { best_free_volume(world, claim) };
         match reserved_volume(world, claim).or_else(free) {
-            Some(volume) => bind(claim, volume, plan),
+            Some(volume) => {
+                if class.is_none() && volume.spec.claim_ref.is_none() && !storage_class(claim).is_empty() {
+                    // A class that came with the claim may leave the choice to the scheduler.
+                    plan.confirm::<StorageClass>(Scope::object("", storage_class(claim)));
+                }
+                bind(claim, volume, plan);
+            }
             None => {
                 unmatched::Unmatched { claim, class, delayed, provisions: self.provisions }.plan(world, plan)
             }
