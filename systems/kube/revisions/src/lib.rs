@@ -4,6 +4,8 @@ mod backoff;
 mod daemon_set;
 mod history;
 mod stateful_set;
+#[cfg(test)]
+mod testing;
 
 use std::path::PathBuf;
 use std::sync::Arc;

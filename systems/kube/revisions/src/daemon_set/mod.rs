@@ -21,7 +21,7 @@ use serde_json::json;
 use self::fit::Needs;
 use self::fleet::Fleet;
 pub use self::projects::ProjectSelectors;
-use self::view::DaemonSet;
+pub use self::view::DaemonSet;
 use crate::backoff::FailedPods;
 use crate::history::{ControllerRevision, History, REVISION_LABEL, Revision};
 
@@ -98,10 +98,10 @@ fn merge_twins(plan: &mut Plan, history: &History, pods: &[&Object<Pod>]) -> boo
 /// Unlike a StatefulSet's, revisions that are in use count towards the limit.
 fn prune(plan: &mut Plan, set: &DaemonSet, history: &History, pods: &[&Object<Pod>]) {
     let limit = usize::try_from(set.spec.revision_history_limit.unwrap_or(10)).unwrap_or(usize::MAX);
-    let excess = history.earlier().count().saturating_sub(limit);
+    let excess = history.kept().count().saturating_sub(limit);
     if excess > 0 {
         let in_use: BTreeSet<_> = pods.iter().filter_map(|pod| pod.meta.labels.get(REVISION_LABEL)).collect();
-        for revision in history.earlier().filter(|revision| !in_use.contains(hash_of(revision))).take(excess)
+        for revision in history.kept().filter(|revision| !in_use.contains(hash_of(revision))).take(excess)
         {
             plan.delete(revision);
         }

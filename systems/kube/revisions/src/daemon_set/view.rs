@@ -1,6 +1,7 @@
 //! DaemonSets.
 
 use evenkeel_kube_api::IntOrString;
+use evenkeel_kube_api::hash::fnv1a;
 use evenkeel_kube_api::pod::PodSpec;
 use evenkeel_model::{Kind, Selector, View};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -97,6 +98,10 @@ pub struct Status {
 
 impl Versioned for DaemonSet {
     const HASH_LABEL: &str = REVISION_LABEL;
+
+    fn hash(bytes: impl IntoIterator<Item = u8>) -> u32 {
+        fnv1a(bytes)
+    }
 
     fn selector(&self) -> &Selector {
         &self.spec.selector

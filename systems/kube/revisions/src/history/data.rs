@@ -14,6 +14,7 @@ pub struct TemplateId {
 
 impl TemplateId {
     pub fn of(mut template: Value) -> Self {
+        template.as_object_mut().map(|fields| fields.remove("$patch"));
         let is_old_form = normalize(&mut template);
         Self { digest: Some(Topic::of(&template)), is_old_form }
     }
@@ -50,8 +51,9 @@ fn normalize(value: &mut Value) -> bool {
     match value {
         Value::Object(fields) => {
             let was_old = fields.get("creationTimestamp").is_some_and(Value::is_null);
-            fields
-                .retain(|name, field| name != "$patch" && !(name == "creationTimestamp" && field.is_null()));
+            if was_old {
+                fields.remove("creationTimestamp");
+            }
             fields.values_mut().fold(was_old, |was_old, field| normalize(field) | was_old)
         }
         Value::Array(items) => items.iter_mut().fold(false, |was_old, item| normalize(item) | was_old),

@@ -1,9 +1,11 @@
 //! The ControllerRevisions of a StatefulSet or DaemonSet: one for each template that it has had.
 
 mod data;
+#[cfg(test)]
+mod tests;
 
 use evenkeel_kube_api::adoption;
-use evenkeel_kube_api::hash::{fnv1, safe_encode};
+use evenkeel_kube_api::hash::safe_encode;
 use evenkeel_kube_api::template::PodTemplate;
 use evenkeel_model::{Kind, Object, Plan, Selector, Stored, View, World, go_json};
 use serde::{Deserialize, Deserializer};
@@ -44,6 +46,9 @@ pub fn template_of(revision: &Revision) -> Option<PodTemplate> {
 pub trait Versioned: View {
     /// On a revision, holds its hash.
     const HASH_LABEL: &str;
+
+    /// Each kind has its own, or namesakes with one template would want the same revision.
+    fn hash(bytes: impl IntoIterator<Item = u8>) -> u32;
 
     fn selector(&self) -> &Selector;
 
@@ -101,9 +106,14 @@ impl<'c> History<'c> {
         self.revisions.iter().copied().filter(|revision| revision.meta.uid != self.latest.meta.uid)
     }
 
+    /// The earlier revisions that are not on their way out, which a finalizer can make a long one.
+    pub fn kept(&self) -> impl Iterator<Item = &'c Revision> {
+        self.earlier().filter(|revision| !revision.meta.is_deleting())
+    }
+
     /// Earlier revisions that are the latest over again.
     pub fn twins(&self) -> impl Iterator<Item = &'c Revision> {
-        self.earlier().filter(|revision| revision.template == self.latest.template)
+        self.kept().filter(|revision| revision.template == self.latest.template)
     }
 }
 
@@ -116,7 +126,7 @@ fn record<'c, T: Versioned>(
 ) -> Option<&'c Revision> {
     let data = revision_data(owner);
     let collisions = owner.collision_count();
-    let hash = safe_encode(fnv1(go_json(&data).into_iter().chain(collisions.to_string().into_bytes())));
+    let hash = safe_encode(T::hash(go_json(&data).into_iter().chain(collisions.to_string().into_bytes())));
     let name = format!("{}-{hash}", owner.meta.name.get(..LONGEST_NAME_PREFIX).unwrap_or(&owner.meta.name));
     match world.get::<ControllerRevision>(&owner.meta.namespace, &name) {
         Some(holder) if holder.template.is_same_as(owner.template()) => return Some(holder),

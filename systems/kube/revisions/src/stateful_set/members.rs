@@ -105,6 +105,8 @@ impl<'a, 'c> Members<'a, 'c> {
         if let Some(next) = ripening.filter(|at| *at > self.world.now()).min() {
             plan.wake_at(next);
         }
-        plan.report(set, &set.status, &status).mergeable(!is_whole);
+        // Pods below a partition are made from the current revision, which only the status records.
+        let may_wait = !is_whole && status.current_revision == set.status.current_revision;
+        plan.report(set, &set.status, &status).mergeable(may_wait);
     }
 }

@@ -17,7 +17,7 @@ use evenkeel_kube_api::pod::Pod;
 use evenkeel_model::{Controller, Identity, Key, Plan, Source, Trigger, World};
 
 use self::members::{Members, ordinal_of, revision_of};
-use self::view::StatefulSet;
+pub use self::view::StatefulSet;
 use crate::backoff::FailedPods;
 use crate::history::{ControllerRevision, History};
 
@@ -73,12 +73,12 @@ impl Controller for StatefulSets {
 
 fn prune(plan: &mut Plan, members: &Members, history: &History) {
     let Ok(limit) = usize::try_from(members.set.spec.revision_history_limit.unwrap_or(10)) else { return };
-    if history.earlier().count() <= limit {
+    if history.kept().count() <= limit {
         return;
     }
     let mut in_use: BTreeSet<_> = members.pods.values().map(|pod| revision_of(pod)).collect();
     in_use.insert(&members.current.meta.name);
-    let unused: Vec<_> = history.earlier().filter(|it| !in_use.contains(it.meta.name.as_str())).collect();
+    let unused: Vec<_> = history.kept().filter(|it| !in_use.contains(it.meta.name.as_str())).collect();
     for revision in unused.iter().take(unused.len().saturating_sub(limit)) {
         plan.delete(*revision);
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use evenkeel_kube_api::IntOrString;
+use evenkeel_kube_api::hash::fnv1;
 use evenkeel_model::{Kind, Object, Selector, View};
 use serde::{Deserialize, Serialize};
 
@@ -119,6 +120,10 @@ impl Spec {
 
 impl Versioned for StatefulSet {
     const HASH_LABEL: &str = "controller.kubernetes.io/hash";
+
+    fn hash(bytes: impl IntoIterator<Item = u8>) -> u32 {
+        fnv1(bytes)
+    }
 
     fn selector(&self) -> &Selector {
         &self.spec.selector
