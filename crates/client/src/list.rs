@@ -77,7 +77,10 @@ pub(crate) fn collection(source: &Source, scope: &Scope) -> Request {
     let escaped = scope.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
     let by_name = (!scope.name.is_empty()).then(|| format!("metadata.name={escaped}"));
     let fields: Vec<&str> = source.field_selector.into_iter().chain(by_name.as_deref()).collect();
-    let request = Request::new(Method::GET, source.kind.path(&scope.namespace, "")).answered_for(source);
+    let mut request = Request::new(Method::GET, source.kind.path(&scope.namespace, "")).answered_for(source);
+    if let Some(labels) = source.label_selector {
+        request = request.query("labelSelector", labels);
+    }
     if fields.is_empty() { request } else { request.query("fieldSelector", &fields.join(",")) }
 }
 

@@ -32,11 +32,12 @@ pub struct Request {
     content_type: &'static str,
     body: Vec<u8>,
     token: Option<HeaderValue>,
+    user: Option<String>,
 }
 
 impl Request {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), accept: JSON, content_type: JSON, body: Vec::new(), token: None }
+        Self { method, path: path.into(), accept: JSON, content_type: JSON, body: Vec::new(), token: None, user: None }
     }
 
     #[must_use]
@@ -80,6 +81,12 @@ impl Request {
     #[must_use]
     pub fn authorized_by(self, token: Option<HeaderValue>) -> Self {
         Self { token, ..self }
+    }
+
+    /// Has the server treat the request as this user's.
+    #[must_use]
+    pub fn impersonating(self, user: Option<String>) -> Self {
+        Self { user, ..self }
     }
 }
 
@@ -135,12 +142,15 @@ impl Reader {
 
     /// Sends a request, and returns once a successful answer has begun.
     pub(crate) async fn open(&self, request: Request) -> Result<Body, Refusal> {
-        let Request { method, path, accept, content_type, body, token } = request;
+        let Request { method, path, accept, content_type, body, token, user } = request;
         let mut http = http::Request::builder()
             .method(&method)
             .uri(path)
             .header(ACCEPT, accept)
             .header(USER_AGENT, AGENT);
+        if let Some(user) = user {
+            http = http.header("impersonate-user", user);
+        }
         if !body.is_empty() {
             http = http.header(CONTENT_TYPE, content_type);
         }

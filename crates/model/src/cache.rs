@@ -68,7 +68,7 @@ impl Cache {
             .collect();
         let triggering = triggers.iter().flat_map(|(_, trigger)| trigger.sources(&self.catalog));
         for view in triggering.chain(controllers.iter().flat_map(|controller| controller.views())) {
-            if view.field_selector.is_none() && !view.is_metadata() {
+            if view.field_selector.or(view.label_selector).is_none() && !view.is_metadata() {
                 self.shared_views.entry(view.kind).or_insert(view);
             }
         }

@@ -12,13 +12,19 @@ use crate::{DecodeError, Key, Kind, Meta, OwnerReference, Source};
 
 /// The fields of a kind that planners read, `metadata` aside.
 ///
-/// Each view type gets a watch of its own, so a kind should have one view, or views whose field
+/// Each view type gets a watch of its own, so a kind should have one view, or views whose
 /// selectors differ.
 pub trait View: DeserializeOwned + Debug + PartialEq + Send + Sync + 'static {
     const KIND: Kind;
 
     /// Limits the watch, as in `type=bootstrap.kubernetes.io/token`.
     const FIELD_SELECTOR: Option<&'static str> = None;
+
+    /// Limits the watch, as in `!olm.copiedFrom`.
+    const LABEL_SELECTOR: Option<&'static str> = None;
+
+    /// Unset for a JSON kind whose objects are many and large, to keep nothing but the view.
+    const KEEPS_TEXT: bool = true;
 
     /// Set for a busy kind, to watch it as protobuf and keep nothing but the view.
     #[allow(clippy::type_complexity)]

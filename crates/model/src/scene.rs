@@ -168,10 +168,8 @@ impl Scene {
         let objects = self.objects.iter().filter(|(key, object)| key.kind == source.kind && selected(object));
         let decode =
             |object: &Value| source.decode(Encoding::Json, object.to_string().as_bytes()).expect("metadata");
-        Listing {
-            scope: Scope::all(),
-            version: 1,
-            objects: objects.map(|(_, object)| decode(object)).collect(),
-        }
+        let labels: crate::Selector = source.label_selector.unwrap_or_default().parse().expect("a selector");
+        let objects = objects.map(|(_, object)| decode(object)).filter(|it| labels.matches(&it.meta().labels));
+        Listing { scope: Scope::all(), version: 1, objects: objects.collect() }
     }
 }

@@ -42,6 +42,7 @@ type Decoded = Result<Arc<dyn Stored>, DecodeError>;
 pub struct Source {
     pub kind: Kind,
     pub field_selector: Option<&'static str>,
+    pub label_selector: Option<&'static str>,
     pub encoding: Encoding,
     view: Option<TypeId>,
     decode: fn(&Source, Encoding, &[u8]) -> Decoded,
@@ -52,6 +53,7 @@ impl Source {
         Self {
             kind: T::KIND,
             field_selector: T::FIELD_SELECTOR,
+            label_selector: T::LABEL_SELECTOR,
             encoding: if T::FROM_PROTOBUF.is_some() { Encoding::Protobuf } else { Encoding::Json },
             view: Some(TypeId::of::<T>()),
             decode: decode_view::<T>,
@@ -62,6 +64,7 @@ impl Source {
         Self {
             kind,
             field_selector: None,
+            label_selector: None,
             encoding: Encoding::Protobuf,
             view: None,
             decode: |source, encoding, bytes| decode_metadata(source, encoding, bytes, None),
@@ -104,7 +107,7 @@ fn decode_view<T: View>(source: &Source, encoding: Encoding, bytes: &[u8]) -> De
         }
         Encoding::Json => {
             let (meta, json) = without_managed_fields(source.kind, bytes)?;
-            Object::<T> { meta, view: serde_json::from_str(&json)?, json: Some(json) }
+            Object::<T> { meta, view: serde_json::from_str(&json)?, json: T::KEEPS_TEXT.then_some(json) }
         }
     }))
 }

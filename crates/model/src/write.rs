@@ -102,6 +102,8 @@ pub struct Write {
     pub mergeable: bool,
     /// Replaces the controller's account.
     pub account: Option<&'static str>,
+    /// The user to impersonate, so that the write has that user's rights and no more.
+    pub user: Option<String>,
     pub on_success: Option<Note>,
     pub on_failure: Option<Note>,
     /// Facts that this outdates.
@@ -121,6 +123,7 @@ impl Write {
             urgency: Urgency::Change,
             mergeable: false,
             account: None,
+            user: None,
             on_success: None,
             on_failure: None,
             outdates: Vec::new(),

@@ -82,6 +82,7 @@ impl Executor {
             else {
                 return Ok(None);
             };
+            let request = request.impersonating(write.user.clone());
             let reply = fence.guard(self.credentials.send(account, request)).await;
             self.metrics.wrote(identity.name, write.verb(), reply.as_ref().err());
             reply.map(Some)
