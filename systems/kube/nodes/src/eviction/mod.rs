@@ -4,6 +4,7 @@
 
 #[cfg(test)]
 mod tests;
+mod undated;
 
 use std::collections::BTreeMap;
 
@@ -49,7 +50,7 @@ impl Controller for TaintEviction {
         let Some(node) = world.at::<Node>(key) else { return };
         let (past, now) = (world.memory::<Memory>(), world.now());
         let evicting = node.spec.taints.iter().filter(|taint| taint.effect == NO_EXECUTE);
-        let taints = evicting.map(|taint| (taint.clone(), start_of(taint, node, past, now))).collect();
+        let taints = evicting.map(|taint| (taint.clone(), start_of(world, taint, node, past))).collect();
         let mut memory = Memory { taints, pods: BTreeMap::new() };
         if memory.taints.is_empty() && past.is_none_or(|past| past.pods.is_empty()) {
             return plan.remember(memory);
@@ -93,9 +94,11 @@ fn end_of_second(stored: Time) -> Time {
 
 /// When we saw the taint appear. Only for one that is older than our memory is `timeAdded`
 /// believed, since anybody may write anything there.
-fn start_of(taint: &Taint, node: &Object<Node>, past: Option<&Memory>, now: Time) -> Time {
+fn start_of(world: &World, taint: &Taint, node: &Object<Node>, past: Option<&Memory>) -> Time {
+    let now = world.now();
     let Some(past) = past else {
-        return taint.time_added.map_or(now, |added| end_of_second(added.max(node.meta.created)).min(now));
+        let added = taint.time_added.or_else(|| undated::added_by(world, node, taint));
+        return added.map_or(now, |added| end_of_second(added.max(node.meta.created)).min(now));
     };
     let is_same = |known: &Taint| {
         known == taint
@@ -104,11 +107,16 @@ fn start_of(taint: &Taint, node: &Object<Node>, past: Option<&Memory>, now: Time
     past.taints.iter().find(|(known, _)| is_same(known)).map_or(now, |(_, start)| *start)
 }
 
-/// For each taint the first toleration that matches counts, and the earliest end wins.
+/// `None` is for ever. The first toleration that matches counts.
+fn tolerated_seconds(pod: &Pod, taint: &Taint) -> Option<i64> {
+    let toleration = pod.spec.tolerations.iter().find(|toleration| toleration.tolerates(taint));
+    toleration.map_or(Some(0), |toleration| toleration.toleration_seconds)
+}
+
+/// The earliest end wins.
 fn deadline(pod: &Pod, from: Time, taints: &[(Taint, Time)]) -> Option<Time> {
     let ends = taints.iter().filter_map(|(taint, start)| {
-        let toleration = pod.spec.tolerations.iter().find(|toleration| toleration.tolerates(taint));
-        let seconds = toleration.map_or(Some(0), |toleration| toleration.toleration_seconds)?;
+        let seconds = tolerated_seconds(pod, taint)?;
         Some(if seconds > 0 { from.max(*start).plus_seconds(seconds) } else { Time::default() })
     });
     ends.min()

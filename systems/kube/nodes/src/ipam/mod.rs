@@ -2,6 +2,7 @@
 //!
 //! One key plans for all nodes, from the ranges that they hold, so no two plans can choose alike.
 
+mod exhaustion;
 mod flags;
 mod pool;
 #[cfg(test)]
@@ -11,7 +12,8 @@ use std::collections::BTreeMap;
 
 use evenkeel_kube_api::flags::FlagError;
 use evenkeel_kube_api::node::Node;
-use evenkeel_model::{Controller, Identity, Index, Key, Plan, Trigger, World};
+use evenkeel_model::{Controller, Identity, Index, Key, Plan, Time, Trigger, World};
+pub use exhaustion::explain;
 pub use flags::IpamFlags;
 use ipnet::IpNet;
 use pool::Pool;
@@ -28,6 +30,7 @@ struct Memory {
     /// By node UID. A write whose reply was lost may still land, so an offer goes to no other node.
     offers: BTreeMap<String, Vec<IpNet>>,
     latest: Vec<IpNet>,
+    complained: Option<Time>,
 }
 
 /// Without pools it is switched off.
@@ -62,7 +65,7 @@ impl Controller for Ipam {
         let mut waiting = world.find(&NODES_WITHOUT_RANGES, "", "");
         let mut memory = world.memory::<Memory>().cloned().unwrap_or_default();
         if waiting.is_empty() {
-            return plan.remember(Memory { offers: BTreeMap::new(), ..memory });
+            return plan.remember(Memory { latest: memory.latest, ..Memory::default() });
         }
         waiting.sort_by_key(|node| node.meta.created);
 
@@ -80,8 +83,8 @@ impl Controller for Ipam {
             .enumerate()
             .map(|(family, pool)| pool.free(&taken, memory.latest.get(family)))
             .collect();
+        let mut left_out = Vec::new();
         for node in waiting {
-            let status_is = |status| format!("Node {} status is now: {status}", node.meta.name);
             if !memory.offers.contains_key(&node.meta.uid)
                 && let Some(offer) = free.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>()
             {
@@ -93,11 +96,13 @@ impl Controller for Ipam {
                 Some(offer) => {
                     let patch = json!({"spec": {"podCIDR": offer.first(), "podCIDRs": offer}});
                     let failed = "CIDRAssignmentFailed";
-                    plan.patch(node, patch).failure_event(node, failed, status_is(failed) + ": ");
+                    let prefix = format!("Node {} status is now: {failed}: ", node.meta.name);
+                    plan.patch(node, patch).failure_event(node, failed, prefix);
                 }
-                None => plan.event(node, "CIDRNotAvailable", status_is("CIDRNotAvailable")),
+                None => left_out.push(node),
             }
         }
+        memory.complained = exhaustion::complain(&left_out, memory.complained, world.now(), plan);
         plan.remember(memory);
     }
 }

@@ -58,6 +58,7 @@ impl Controller for Heartbeats {
             );
         }
         waits::explain(world, node, &self.0, plan);
+        crate::ipam::explain(world, node, plan);
 
         let ready = node.condition("Ready");
         let lease = world.get::<NodeLease>(NodeLease::NAMESPACE, &key.name).and_then(|it| it.spec.renew_time);
