@@ -9,12 +9,7 @@ use parking_lot::Mutex;
 
 use crate::weather::{FREEZE, KILL, Weather};
 
-const LEASE_FLAGS: [&str; 4] = [
-    "--leader-elect=true",
-    "--leader-elect-lease-duration=3s",
-    "--leader-elect-renew-deadline=2s",
-    "--leader-elect-retry-period=250ms",
-];
+const MAX_LEASE_STRETCH: u32 = 6;
 const POLL: Duration = Duration::from_millis(50);
 /// An idle leader reaches no step at which to strike, and is then struck where it is.
 const AMBUSH_LIMIT: Duration = secs(1);
@@ -42,6 +37,8 @@ struct Shared {
     /// A manager that has lost the lease, and a namespace made since.
     trap: Option<(usize, String)>,
     complaints: Vec<String>,
+    /// Grows when a manager loses its lease in calm weather, which means that the machine is too slow for it.
+    lease_stretch: u32,
 }
 
 impl Shared {
@@ -109,9 +106,11 @@ impl<'a> Managers<'a> {
         for (process, proxy) in shared.processes.iter_mut().zip(&self.proxies) {
             if !process.as_ref().is_some_and(ManagerProcess::is_running) {
                 shared.complaints.extend(process.iter().flat_map(panic_in));
-                *process = Some(
-                    self.cluster.manager(self.kind).kubeconfig(proxy.kubeconfig()).flags(LEASE_FLAGS).start(),
-                );
+                if process.is_some() && !self.weather.is_stormy() {
+                    shared.lease_stretch = (shared.lease_stretch + 2).min(MAX_LEASE_STRETCH);
+                }
+                let command = self.cluster.manager(self.kind).kubeconfig(proxy.kubeconfig());
+                *process = Some(command.flags(lease_flags(shared.lease_stretch)).start());
             }
         }
     }
@@ -126,7 +125,7 @@ impl<'a> Managers<'a> {
         self.ambush(Blow::Freeze, after_moments);
         let Some(frozen) = self.shared.lock().frozen.take() else { return };
         // The frozen one may have died just before, and been replaced.
-        pause_until(secs(20), || self.shared.lock().leader != frozen);
+        pause_until(secs(40), || self.shared.lock().leader != frozen);
         self.shared.lock().trap = Some((frozen, bait.into()));
         self.cluster.create(bare_namespace(bait));
         self.shared.lock().processes[frozen].iter().for_each(ManagerProcess::thaw);
@@ -140,9 +139,10 @@ impl<'a> Managers<'a> {
         shared.strike(leader, &self.weather, "at rest");
     }
 
-    /// Panics and forbidden writes since the last call.
-    pub fn take_complaints(&self) -> Vec<String> {
+    /// Ends a round. Returns its panics and forbidden writes.
+    pub fn end_round(&self) -> Vec<String> {
         let mut shared = self.shared.lock();
+        shared.lease_stretch = 0;
         let mut complaints = std::mem::take(&mut shared.complaints);
         complaints.extend(shared.processes.iter().flatten().flat_map(panic_in));
         complaints
@@ -153,6 +153,15 @@ impl<'a> Managers<'a> {
         let logs: Vec<_> = self.shared.lock().processes.iter().flatten().map(ManagerProcess::log).collect();
         logs.iter().flat_map(|log| log.lines()).filter(|line| wanted(line)).map(String::from).collect()
     }
+}
+
+fn lease_flags(stretch: u32) -> [String; 4] {
+    [
+        "--leader-elect=true".into(),
+        format!("--leader-elect-lease-duration={}s", 3 * (1 + stretch)),
+        format!("--leader-elect-renew-deadline={}s", 2 * (1 + stretch)),
+        "--leader-elect-retry-period=250ms".into(),
+    ]
 }
 
 fn panic_in(process: &ManagerProcess) -> Option<String> {

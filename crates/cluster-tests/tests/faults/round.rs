@@ -61,7 +61,7 @@ impl<'a> Arena<'a> {
         let round = format!("{}..{}", seeds[0], seeds[seeds.len() - 1] + 1);
         let strikes = self.weather.take_strikes();
         let mut failures: Vec<_> =
-            self.managers.take_complaints().iter().map(|why| format!("seeds {round}: {why}")).collect();
+            self.managers.end_round().iter().map(|why| format!("seeds {round}: {why}")).collect();
         for outcome in &outcomes {
             let mut broken = violations(&outcome.history, &outcome.deleted_by_user);
             if !outcome.unsettled.is_empty() {

@@ -103,6 +103,10 @@ impl Weather {
         self.0.lock().storm = None;
     }
 
+    pub fn is_stormy(&self) -> bool {
+        self.0.lock().storm.is_some()
+    }
+
     pub fn fault_for(&self, manager: usize, call: &Call, moment: Moment) -> Option<Fault> {
         let mut state = self.0.lock();
         let storm = state.storm.as_mut()?;

@@ -110,11 +110,15 @@ fn tls_acceptor(cluster: &Cluster) -> Result<TlsAcceptor, Box<dyn std::error::Er
     let pki = cluster.control_plane().pki();
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(&pki.ca_cert)?)?;
-    let clients = WebPkiClientVerifier::builder(roots.into()).allow_unauthenticated().build()?;
+    #[allow(deprecated)] // For its lack of post-quantum algorithms, which loopback does not need.
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), crypto.clone());
     let chain = vec![CertificateDer::from_pem_file(&pki.serving_cert)?];
-    let key = PrivateKeyDer::from_pem_file(&pki.serving_key)?;
-    Ok(Arc::new(ServerConfig::builder().with_client_cert_verifier(clients).with_single_cert(chain, key)?)
-        .into())
+    let config = ServerConfig::builder_with_provider(crypto)
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(clients.allow_unauthenticated().build()?)
+        .with_single_cert(chain, PrivateKeyDer::from_pem_file(&pki.serving_key)?)?;
+    Ok(Arc::new(config).into())
 }
 
 async fn serve(socket: TcpStream, acceptor: TlsAcceptor, forwarder: Arc<Forwarder>) {
