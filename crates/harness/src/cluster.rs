@@ -46,7 +46,7 @@ pub struct Cluster {
     scratch: Scratch,
 }
 
-fn chosen_release() -> Release {
+pub(crate) fn chosen_release() -> Release {
     match std::env::var("EVENKEEL_TEST_KUBERNETES").unwrap_or_default().as_str() {
         "" | "1.34" => Release::V1_34,
         "1.31" => Release::V1_31,

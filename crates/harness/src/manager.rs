@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use evenkeel_sandbox::{Binaries, ChildProcess, Release, Signal};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, chosen_release};
 use crate::programs::evenkeel_program;
 use crate::wait::patience;
 
@@ -98,9 +98,10 @@ impl ManagerCommand<'_> {
     }
 }
 
-/// 1.34 is whatever is installed, if anything is.
+/// 1.34 is whatever is installed, if anything is, unless the run is one for another release.
 pub(crate) fn binaries(release: Release) -> Binaries {
-    let found = if release == Release::V1_34 { Binaries::locate() } else { Binaries::download(release) };
+    let may_be_installed = release == Release::V1_34 && chosen_release() == release;
+    let found = if may_be_installed { Binaries::locate() } else { Binaries::download(release) };
     found.expect("the server binaries")
 }
 

@@ -42,8 +42,13 @@ impl Cluster {
         self.namespace_named(&fresh_name())
     }
 
+    /// One that was made earlier, as before an upgrade.
+    pub fn existing_namespace(&self, name: &str) -> Namespace<'_> {
+        Namespace { cluster: self, api: self.within(name) }
+    }
+
     pub fn namespace_named(&self, name: &str) -> Namespace<'_> {
-        let namespace = Namespace { cluster: self, api: self.within(name) };
+        let namespace = self.existing_namespace(name);
         self.assert_manager_runs();
         self.create(bare_namespace(name));
         if self.manager_makes_accounts {
