@@ -11,6 +11,7 @@ use crate::user::User;
 fn workloads_run_on_simulated_nodes_and_volumes() {
     let user = User::new();
     let up = user.up(&[]);
+    a_pod_costs_one_patch_and_one_delete(&user, &up.api);
     a_deployment_rolls_out(&user, &up.api);
     the_annotation_chooses_how_a_pod_behaves(&up.api);
     a_job_with_a_claim_finishes(&up.api);
@@ -20,6 +21,23 @@ fn workloads_run_on_simulated_nodes_and_volumes() {
 
 fn annotation(behavior: Option<&str>) -> Value {
     json!({"metadata": {"annotations": {ANNOTATION: behavior}}})
+}
+
+fn a_pod_costs_one_patch_and_one_delete(user: &User, api: &Api) {
+    let init_containers = json!([{"name": "setup", "image": image(1)}]);
+    api.apply(merged(pod("one"), json!({"spec": {"nodeName": "node-1", "initContainers": init_containers}})));
+    api.wait_for_condition("pods", "one", "Ready", "True");
+    api.delete("pods", "one");
+    api.wait_until_gone("pods", "one");
+
+    let requests = |verb: &str| -> u32 {
+        let labels = ["apiserver_request_total{", r#"resource="pods""#, &format!(r#"verb="{verb}""#)];
+        let metrics = user.kubectl(&["get", "--raw=/metrics"]).success();
+        let lines = metrics.lines().filter(|line| labels.iter().all(|label| line.contains(label)));
+        lines.filter_map(|line| line.rsplit(' ').next()?.parse::<u32>().ok()).sum()
+    };
+    // One of the deletes is ours.
+    eventually_eq(|| ["PATCH", "PUT", "DELETE"].map(requests), [1, 0, 2]);
 }
 
 fn a_deployment_rolls_out(user: &User, api: &Api) {
