@@ -53,6 +53,8 @@
 //! | Run programs | `ns.kubectl(&["rollout", "undo", "deploy/web"]) -> String`, `try_kubectl(..)`, `cluster.evenkeel(&["why", ..])` (adds `--kubeconfig`), [`run`]`(Command::new(`[`evenkeel_program`]`())..)`: an [`Output`] with `code`, `stdout`, `stderr` |
 //! | Count the manager's requests | `ns.requests()`, `ns.writes()`, `ns.assert_quiet()`, `cluster.requests()`: [`Request`]s from the audit log, which leaves out the admin and the scheduler |
 //! | Break calls | [`Proxy::start`]`(&cluster, rule)`, then `cluster.manager(..).kubeconfig(proxy.kubeconfig())` |
+//! | Serve images | [`Registry::start`]`()` or `start_with_login()`, then `push(name, tag, files, labels)`: a [`Pushed`] with `by_tag`, `by_digest`, `digest`. Also `pull_secret()`, `push_index(..)`, and `push_layers(..)` with [`Layer`] |
+//! | Serve anything else | [`WebServer::start`]`(answer)`, where `answer` turns a [`Visit`] into a [`Page`]; then `url` and `visits()` |
 //! | Compare | return `ns.snapshot(&[..])`, a `Value`, or a pair or `Vec` of them. See [`Snapshot`] for `.without("pods", "/status/conditions/*/message")` and `.now()` |
 //! | Ask about the cluster | `ns.cluster()`, `ns.is_upstream()`, `cluster.minor_version()`, `.node_names()`, `.manager_log()`, `.dir()`, `.control_plane()` (kubeconfigs, PKI), `.restart_apiserver()`, `.allow_refusals()` |
 //! | Make objects | [`pod`], [`pod_template`], [`deployment`], [`service`], [`config_map`], [`bare_namespace`], [`crd`], [`owner_reference`], [`merged`]`(object, patch)`, [`image`]`(tag)`; read them with [`name_of`], [`names_of`], [`condition`], [`items`] |
@@ -74,6 +76,7 @@ mod normalize;
 mod objects;
 mod programs;
 mod proxy;
+mod registry;
 mod scratch;
 mod setup;
 mod simulation;
@@ -81,6 +84,7 @@ mod snapshot;
 mod transport;
 mod wait;
 mod watch;
+mod web_server;
 
 pub use api::{Api, Propagation};
 pub use audit::Request;
@@ -92,9 +96,11 @@ pub use namespace::Namespace;
 pub use objects::*;
 pub use programs::{Output, evenkeel_program, run};
 pub use proxy::{Call, Fault, Moment, Proxy};
+pub use registry::{Layer, Pushed, Registry};
 pub use serde_json::{Value, json};
 pub use setup::{Setup, differential, namespace};
 pub use snapshot::Snapshot;
 pub use transport::Reply;
 pub use wait::{consistently, eventually, eventually_eq, secs, with_patience};
 pub use watch::{Change, Recording, Watch};
+pub use web_server::{Page, Visit, WebServer};

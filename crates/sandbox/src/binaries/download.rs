@@ -43,7 +43,8 @@ pub(super) fn fetch(release: Release) -> Result<Vec<PathBuf>> {
     release.packages().iter().map(install).collect()
 }
 
-fn cache_folder() -> Result<PathBuf> {
+/// Where downloads are kept.
+pub fn cache_folder() -> Result<PathBuf> {
     let configured = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let base = configured.or_else(|| Some(env::home_dir()?.join(".cache")));
     Ok(base.context("no folder to download the servers to: set HOME or XDG_CACHE_HOME")?.join("evenkeel"))

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
+pub use download::cache_folder;
 pub use packages::Release;
 
 const ASSETS_VARIABLE: &str = "KUBEBUILDER_ASSETS";
