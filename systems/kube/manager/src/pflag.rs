@@ -25,23 +25,12 @@ const IGNORED_SWITCHES: &str = "allow-untagged-cloud authentication-tolerate-loo
     disable-http2-serving log-json-split-stream log-text-split-stream permit-address-sharing profiling";
 
 /// Flags whose effect an admin may miss, so that giving one is logged.
-const UNSUPPORTED: &str = "emulated-version leader-migration-config logging-format tls-sni-cert-key
-    attach-detach-reconcile-sync-period cidr-allocator-type cluster-cidr endpoint-updates-batch-period
-    endpointslice-updates-batch-period horizontal-pod-autoscaler-cpu-initialization-period
-    horizontal-pod-autoscaler-downscale-stabilization horizontal-pod-autoscaler-initial-readiness-delay
-    horizontal-pod-autoscaler-sync-period horizontal-pod-autoscaler-tolerance large-cluster-size-threshold
-    max-endpoints-per-slice mirroring-endpointslice-updates-batch-period mirroring-max-endpoints-per-subset
-    namespace-sync-period node-cidr-mask-size node-cidr-mask-size-ipv4 node-cidr-mask-size-ipv6
-    node-eviction-rate node-monitor-grace-period node-monitor-period node-startup-grace-period
-    openshift-config pv-recycler-increment-timeout-nfs pv-recycler-minimum-timeout-hostpath
-    pv-recycler-minimum-timeout-nfs pv-recycler-pod-template-filepath-hostpath
-    pv-recycler-pod-template-filepath-nfs pv-recycler-timeout-increment-hostpath pvclaimbinder-sync-period
-    resource-quota-sync-period secondary-node-eviction-rate service-cluster-ip-range
-    terminated-pod-gc-threshold unhealthy-zone-threshold";
+const UNSUPPORTED: &str = "attach-detach-reconcile-sync-period emulated-version endpoint-updates-batch-period
+    endpointslice-updates-batch-period leader-migration-config logging-format
+    mirroring-endpointslice-updates-batch-period namespace-sync-period tls-sni-cert-key";
 
-const UNSUPPORTED_SWITCHES: &str = "enable-leader-migration unsupported-kube-api-over-localhost
-    allocate-node-cidrs disable-attach-detach-reconcile-sync disable-force-detach-on-timeout
-    enable-dynamic-provisioning enable-garbage-collector enable-hostpath-provisioner";
+const UNSUPPORTED_SWITCHES: &str = "disable-attach-detach-reconcile-sync enable-hostpath-provisioner
+    enable-leader-migration unsupported-kube-api-over-localhost";
 
 pub struct Parsed {
     pub matches: ArgMatches,
