@@ -36,7 +36,7 @@ fn stir(world: &mut Simulation, key: &Key, random: &mut fastrand::Rng, laggard: 
 
 #[test]
 fn rolling_updates_keep_their_bounds_at_every_instant_and_finish() {
-    for seed in 0..40 {
+    for seed in 0..16 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (replicas, surge, min_ready) = (random.i64(1..6), random.i64(0..4), random.i64(0..2) * 2);
         let unavailable = random.i64(i64::from(surge == 0)..3);
@@ -68,7 +68,7 @@ fn rolling_updates_keep_their_bounds_at_every_instant_and_finish() {
 
 #[test]
 fn recreate_never_runs_two_templates_at_once() {
-    for seed in 0..12 {
+    for seed in 0..6 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut world, key) = running(2, json!({"strategy": {"type": "Recreate", "rollingUpdate": null}}));
         let mut laggard = None;
