@@ -3,6 +3,8 @@
 mod cron_job;
 mod expiry;
 mod job;
+#[cfg(test)]
+mod testing;
 
 use std::sync::Arc;
 

@@ -128,11 +128,11 @@ impl Controller for SeLinuxWarnings {
             for mount in &mounts {
                 if let Some(other) = mounts.iter().find(|other| other.policy != mount.policy) {
                     let message = mount.conflict(other, "SELinuxChangePolicy", |it| it.policy.clone());
-                    plan.warn(mount.pod, "SELinuxChangePolicyConflict", message);
+                    plan.event(mount.pod, "SELinuxChangePolicyConflict", message);
                 }
                 if let Some(other) = mounts.iter().find(|other| other.label.conflicts_with(&mount.label)) {
                     let message = mount.conflict(other, "SELinuxLabel", |it| it.label.text());
-                    plan.warn(mount.pod, "SELinuxLabelConflict", message);
+                    plan.event(mount.pod, "SELinuxLabelConflict", message);
                 }
             }
         }

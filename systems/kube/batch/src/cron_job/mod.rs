@@ -166,7 +166,9 @@ fn make_way(world: &World, plan: &mut Plan, cron: &Object<CronJob>, status: &mut
             plan.event(cron, "JobAlreadyActive", message);
             for job in running {
                 let name = &job.meta.name;
-                plan.wait_for(job.key(), format!("the run of {due} waits for {name} to finish"));
+                if job.status.ready.unwrap_or(0) < job.status.active.max(1) {
+                    plan.wait_for(job.key(), format!("the run of {due} waits for {name}, which is held up"));
+                }
                 let message = format!("{name} is still running, and concurrencyPolicy is Forbid");
                 let advice = format!("Let it finish, or end it: kubectl delete job {name} -n {namespace}");
                 plan.blocked("EarlierRunActive", job.key(), message, advice);

@@ -87,6 +87,10 @@ fn run(world: &World, plan: &mut Plan, census: &Census, streak: &Streak) {
         let deadline = status.start_time.zip(allowed).map(|(start, seconds)| start.plus_seconds(seconds));
         deadline.filter(|deadline| *deadline > now).into_iter().for_each(|deadline| plan.wake_at(deadline));
         verdict = Verdict::reach(census, deadline, now);
+        if verdict.is_some() && job.spec.suspend {
+            // It ended before the suspension could take hold.
+            (status.conditions, event) = (job.status.conditions.clone(), None);
+        }
     }
     let entries = ledger::enter(census, verdict.as_ref(), &mut status);
     if let Some(verdict) = &verdict {
@@ -95,6 +99,10 @@ fn run(world: &World, plan: &mut Plan, census: &Census, streak: &Streak) {
             verdict.finish(&mut status, world.stamp());
             if verdict.is_success {
                 event = Some(("Completed", "Job completed"));
+                if job.spec.completions.is_some_and(|completions| status.succeeded > completions) {
+                    let message = "Too many succeeded pods running after completion count reached";
+                    plan.warn(job, "TooManySucceededPods", message);
+                }
             } else {
                 plan.warn(job, failure_reason(&verdict.reason), &verdict.message);
             }

@@ -193,9 +193,8 @@ pub const API_DOWN: &str = "the server is currently unable to handle the request
 
 /// The aggregator's own refusals are bare text, for which Go's client has words of its own.
 fn describe(refusal: &Refusal, resource: &str) -> String {
-    let message = refusal.message.to_lowercase();
     match refusal.code {
-        404 if message.contains("page not found") || message == NO_SUCH_API => {
+        404 if refusal.reason.is_empty() || refusal.message == NO_SUCH_API => {
             format!("{NO_SUCH_API} (get {resource})")
         }
         503 => format!("{API_DOWN} (get {resource})"),

@@ -211,9 +211,6 @@ fn target_of<'c>(world: &World<'c>, autoscaler: &Object<Autoscaler>) -> Result<&
                 format!("no matches for kind {kind:?} in group {:?}", scale::group_of(api_version))
             }
             NoWorkload::NotScalable(_) => NO_SUCH_API.to_owned(),
-            NoWorkload::Missing(Key { kind, .. }) if kind.group == "apps" => {
-                format!("{}/scale.apps {name:?} not found", kind.plural)
-            }
             NoWorkload::Missing(Key { kind, .. }) => format!("{kind} {name:?} not found"),
             NoWorkload::Unavailable(cause) => cause,
         }
