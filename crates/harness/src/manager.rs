@@ -32,7 +32,7 @@ impl Cluster {
     pub fn manager(&self, kind: Manager) -> ManagerCommand<'_> {
         let pki = self.control_plane().pki();
         let files = [
-            ("kubeconfig", &*self.control_plane().manager_kubeconfig()),
+            ("kubeconfig", self.control_plane().manager_kubeconfig()),
             ("root-ca-file", &pki.ca_cert),
             ("cluster-signing-cert-file", &pki.ca_cert),
             ("cluster-signing-key-file", &pki.ca_key),

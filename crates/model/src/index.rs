@@ -41,15 +41,18 @@ impl Hasher for Collected {
     }
 }
 
+/// Hands each of an object's values to the callback.
+type Values<T> = fn(&Object<T>, &mut dyn FnMut(&str));
+
 /// Finds objects by a value drawn from them. Declare it as a `const`; it is built on first use.
 pub struct Index<T> {
     name: &'static str,
-    values: fn(&Object<T>, &mut dyn FnMut(&str)),
+    values: Values<T>,
 }
 
 impl<T: View> Index<T> {
     /// `name` must be unique among the indexes of `T`.
-    pub const fn new(name: &'static str, values: fn(&Object<T>, &mut dyn FnMut(&str))) -> Self {
+    pub const fn new(name: &'static str, values: Values<T>) -> Self {
         Self { name, values }
     }
 

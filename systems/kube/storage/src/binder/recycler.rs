@@ -14,7 +14,7 @@ use crate::views::{ClaimRef, Volume, size};
 
 /// On a recycler pod: the release that it cleans up after. A pod that is left from an earlier one
 /// proves nothing about the data that is there now.
-const RELEASE: &str = "evenkeel.io/recycles";
+const RELEASE: &str = "evenkeel.dev/recycles";
 const FAILED: &str = "VolumeFailedRecycle";
 
 #[derive(Clone, Debug, clap::Args)]
