@@ -13,6 +13,8 @@ pub struct Connection {
     pub context: Option<String>,
     /// Replaces the kubeconfig's server address.
     pub server: Option<String>,
+    /// Leaves out `KUBECONFIG` and `~/.kube/config`.
+    pub ignores_user: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +28,12 @@ impl Connection {
             url.ok_or_else(|| ConnectError(format!("{address:?} is not a URL such as https://host:6443")))
         });
         let server = server.transpose()?;
-        let loaded = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+        let file = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None if self.ignores_user => Err(KubeconfigError::FindPath),
+            None => Kubeconfig::read(),
+        };
+        let loaded = match file {
             Ok(file) => {
                 let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
                 let mut clusters = file.clusters.iter().filter_map(|named| named.cluster.as_ref());
@@ -42,9 +49,8 @@ impl Connection {
         };
         let mut config = match loaded {
             Ok(config) => config,
-            Err(error) if self.kubeconfig.is_none() && is_absent(&error) => Config::incluster()
-                .ok()
-                .or_else(|| server.clone().map(Config::new))
+            Err(error) if self.kubeconfig.is_none() && is_absent(&error) => (server.clone().map(Config::new))
+                .or_else(|| Config::incluster().ok())
                 .ok_or_else(|| ConnectError(format!("no cluster to talk to: pass --kubeconfig ({error})")))?,
             Err(error) => return Err(self.unusable(&describe(&error))),
         };

@@ -140,8 +140,12 @@ impl ControllerManager {
             in_pod || self.kubeconfig.is_some() || self.master.is_some(),
             "no cluster to talk to: pass --kubeconfig"
         );
-        let connection =
-            Connection { kubeconfig: self.kubeconfig, server: self.master, ..Connection::default() };
+        let connection = Connection {
+            kubeconfig: self.kubeconfig,
+            server: self.master,
+            context: None,
+            ignores_user: true,
+        };
         let client = Client::connect(&connection).await?;
         let controllers =
             self.controllers.controllers(Purpose::Acting { trusted: client.root_certificates() })?;

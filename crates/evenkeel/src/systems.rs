@@ -26,7 +26,11 @@ pub struct ClusterFlags {
 
 impl ClusterFlags {
     pub fn connection(&self) -> Connection {
-        Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone(), server: None }
+        Connection {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            ..Connection::default()
+        }
     }
 }
 

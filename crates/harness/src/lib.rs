@@ -95,7 +95,7 @@ pub use manager::{Manager, ManagerCommand, ManagerProcess};
 pub use namespace::Namespace;
 pub use objects::*;
 pub use programs::{Output, evenkeel_program, run};
-pub use proxy::{Call, Fault, Moment, Proxy};
+pub use proxy::{Call, Fault, Moment, Proxy, protobuf_field};
 pub use registry::{Layer, Pushed, Registry};
 pub use serde_json::{Value, json};
 pub use setup::{Setup, differential, namespace};

@@ -165,6 +165,7 @@ impl Cache {
             let mut plan = Plan::default();
             let panicked =
                 catch_unwind(AssertUnwindSafe(|| controller.plan(&world, key, &mut plan))).is_err();
+            plan.confirmations.iter().for_each(|confirmation| world.require_readable(confirmation));
             let mut reads = world.reads.into_inner();
             if reads.indexes.is_empty() {
                 if reads.incomplete || panicked {

@@ -66,9 +66,14 @@ impl Catalog {
         self.versions(group, name).find(|resource| resource.preferred)
     }
 
+    /// The version in which a kind is watched, whichever it was first met in.
+    pub fn best_version(&self, kind: Kind) -> Kind {
+        self.find(kind.group, kind.name).map_or(kind, |best| best.kind)
+    }
+
     /// The kind at exactly its version.
     pub fn served(&self, kind: Kind) -> Option<&Resource> {
-        self.versions(kind.group, kind.name).find(|resource| resource.kind.version == kind.version)
+        self.versions(kind.group, kind.name).find(|resource| resource.kind.is_exactly(kind))
     }
 
     /// A kind as a user names it to kubectl: `deploy`, `Deployment`, `deployments.apps` or

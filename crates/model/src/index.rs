@@ -82,6 +82,16 @@ pub(crate) struct IndexId {
 pub(crate) const BY_NAMESPACE: IndexId = IndexId { name: ".namespace", per_namespace: true };
 pub(crate) const BY_LABEL: IndexId = IndexId { name: ".label", per_namespace: true };
 pub(crate) const BY_OWNER: IndexId = IndexId { name: ".owner", per_namespace: false };
+pub(crate) const BY_UID: IndexId = IndexId { name: ".uid", per_namespace: false };
+pub(crate) const UNREADABLE: IndexId = IndexId { name: ".unreadable", per_namespace: false };
+
+pub(crate) fn uid_entry() -> Extractor {
+    Arc::new(|object, emit| emit(&object.meta().uid, ""))
+}
+
+pub(crate) fn unreadable_entry() -> Extractor {
+    Arc::new(|object, emit| object.fault().into_iter().for_each(|_| emit("", "")))
+}
 
 pub(crate) fn namespace_entry() -> Extractor {
     Arc::new(|_, emit| emit("", ""))

@@ -49,6 +49,12 @@ impl Kind {
         }
     }
 
+    /// Unlike `==`, this tells apart versions, and a kind that was defined anew under its old plural.
+    pub fn is_exactly(&self, other: Self) -> bool {
+        *self == other
+            && (self.version, self.name, self.namespaced) == (other.version, other.name, other.namespaced)
+    }
+
     pub fn api_version(&self) -> String {
         match self.group {
             "" => self.version.to_owned(),

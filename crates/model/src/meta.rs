@@ -76,11 +76,10 @@ impl Meta {
     /// Reads the metadata of any object in protobuf, where it is always the first field.
     pub(crate) fn from_protobuf(object: &[u8]) -> Result<Self, prost::DecodeError> {
         let mut wire = <WireObject as prost::Message>::decode(object)?.metadata;
-        wire.owners.shrink_to_fit();
         wire.finalizers.shrink_to_fit();
         Ok(Self {
-            name: wire.name,
-            generate_name: wire.generate_name,
+            name: text(wire.name),
+            generate_name: text(wire.generate_name),
             namespace: wire.namespace,
             uid: wire.uid,
             resource_version: wire.resource_version,
@@ -89,28 +88,23 @@ impl Meta {
             deleted: wire.deleted,
             deletion_grace_period_seconds: wire.deletion_grace_period_seconds,
             labels: wire.labels.into(),
-            annotations: wire.annotations.into(),
-            owners: Shared::new(wire.owners),
+            annotations: BTreeMap::from_iter(wire.annotations.into_iter().map(|(key, it)| (key, text(it))))
+                .into(),
+            owners: Shared::new(Box::<[_]>::from_iter(wire.owners.into_iter().map(Into::into)).into()),
             finalizers: wire.finalizers,
         })
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize, prost::Message)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerReference {
-    #[prost(string, tag = "5")]
     pub api_version: String,
-    #[prost(string, tag = "1")]
     pub kind: String,
-    #[prost(string, tag = "3")]
     pub name: String,
-    #[prost(string, tag = "4")]
     pub uid: String,
-    #[prost(bool, optional, tag = "6")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller: Option<bool>,
-    #[prost(bool, optional, tag = "7")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub block_owner_deletion: Option<bool>,
 }
@@ -125,6 +119,11 @@ impl OwnerReference {
     }
 }
 
+/// The server stores any bytes that a protobuf client sends as free text.
+fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|fault| String::from_utf8_lossy(fault.as_bytes()).into_owned())
+}
+
 #[derive(prost::Message)]
 struct WireObject {
     #[prost(message, required, tag = "1")]
@@ -133,10 +132,10 @@ struct WireObject {
 
 #[derive(prost::Message)]
 struct WireMeta {
-    #[prost(string, tag = "1")]
-    name: String,
-    #[prost(string, tag = "2")]
-    generate_name: String,
+    #[prost(bytes = "vec", tag = "1")]
+    name: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    generate_name: Vec<u8>,
     #[prost(string, tag = "3")]
     namespace: String,
     #[prost(string, tag = "5")]
@@ -153,10 +152,39 @@ struct WireMeta {
     deletion_grace_period_seconds: Option<i64>,
     #[prost(btree_map = "string, string", tag = "11")]
     labels: BTreeMap<String, String>,
-    #[prost(btree_map = "string, string", tag = "12")]
-    annotations: BTreeMap<String, String>,
+    #[prost(btree_map = "string, bytes", tag = "12")]
+    annotations: BTreeMap<String, Vec<u8>>,
     #[prost(message, repeated, tag = "13")]
-    owners: Vec<OwnerReference>,
+    owners: Vec<WireOwner>,
     #[prost(string, repeated, tag = "14")]
     finalizers: Vec<String>,
+}
+
+#[derive(prost::Message)]
+struct WireOwner {
+    #[prost(bytes = "vec", tag = "1")]
+    kind: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    name: Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    uid: Vec<u8>,
+    #[prost(bytes = "vec", tag = "5")]
+    api_version: Vec<u8>,
+    #[prost(bool, optional, tag = "6")]
+    controller: Option<bool>,
+    #[prost(bool, optional, tag = "7")]
+    block_owner_deletion: Option<bool>,
+}
+
+impl From<WireOwner> for OwnerReference {
+    fn from(wire: WireOwner) -> Self {
+        Self {
+            api_version: text(wire.api_version),
+            kind: text(wire.kind),
+            name: text(wire.name),
+            uid: text(wire.uid),
+            controller: wire.controller,
+            block_owner_deletion: wire.block_owner_deletion,
+        }
+    }
 }

@@ -134,7 +134,7 @@ impl Plan {
 
     /// [`Self::apply`] for an object that need not exist yet, in the key's version of its kind.
     pub fn apply_at(&mut self, world: &World, key: &Key, manager: &'static str, body: Value) -> &mut Write {
-        let kind = world.catalog().find(key.kind.group, key.kind.name).map_or(key.kind, |best| best.kind);
+        let kind = world.catalog().best_version(key.kind);
         let uid = world.versioned(key).ok().flatten().map_or("", |object| &object.meta().uid);
         self.act(Write::new(Source::metadata(kind), key.clone(), uid, Action::Apply { manager, body }))
     }
@@ -196,6 +196,14 @@ impl Plan {
     /// [`Self::confirm`] for the list of kinds.
     pub fn confirm_catalog(&mut self) {
         self.confirmations.push(Confirmation::Catalog);
+    }
+
+    /// For actions from position `first` on that do not depend on each other: puts last those whose
+    /// verb is being refused, so that they hold up no other.
+    pub fn put_refused_last(&mut self, world: &World, first: usize) {
+        if let (Some(failure), Some(actions)) = (world.failure(), self.actions.get_mut(first..)) {
+            actions.sort_by_key(|write| write.verb() == failure.verb);
+        }
     }
 
     /// Ends the key's backoff as soon as anything in `scope` changes.

@@ -84,7 +84,7 @@ impl Source {
 
 impl PartialEq for Source {
     fn eq(&self, other: &Self) -> bool {
-        (self.view, self.kind, self.kind.version) == (other.view, other.kind, other.kind.version)
+        self.view == other.view && self.kind.is_exactly(other.kind)
     }
 }
 

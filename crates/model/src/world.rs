@@ -11,10 +11,12 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use crate::index::{BY_LABEL, BY_NAMESPACE, BY_OWNER, Extractor, IndexId, label_entries, owner_entries};
+use crate::index::{
+    BY_LABEL, BY_NAMESPACE, BY_OWNER, BY_UID, Extractor, IndexId, label_entries, owner_entries, uid_entry,
+};
 use crate::{
-    Answer, Cache, Catalog, Failure, Index, Key, Kind, Meta, Object, Past, Probe, Query, Reads, Refusal,
-    Selector, Source, Store, StoreState, Stored, Time, Topic, View, Write,
+    Answer, Cache, Catalog, Confirmation, Failure, Index, Key, Kind, Meta, Object, Past, Probe, Query, Reads,
+    Refusal, Selector, Source, Store, StoreState, Stored, Time, Topic, View, Write,
 };
 
 /// Why a kind cannot be read.
@@ -129,10 +131,21 @@ impl<'c> World<'c> {
         Ok(sorted(self.open_metadata(kind, &owner.namespace)?.map(|store| self.owned(store, owner))))
     }
 
+    /// [`Self::dependents`] as they were last seen, for a kind that can no longer be listed.
+    pub fn last_seen_dependents(&self, kind: Kind, owner: &Meta) -> Found<'c> {
+        sorted(self.cache.find(&Source::metadata(kind)).map(|store| self.owned(store, owner)))
+    }
+
+    /// Whether an object of the kind, in any namespace, has this UID.
+    pub fn has_uid(&self, kind: Kind, uid: &str) -> Result<bool, Unavailable> {
+        let store = self.open_metadata(kind, "")?.filter(|store| self.has_index(store, BY_UID, uid_entry));
+        Ok(store.is_some_and(|it| !self.bucket(it, it.table.entry_topic(BY_UID, "", (uid, ""))).is_empty()))
+    }
+
     /// [`Self::metadata`], and woken by every new version, even one whose metadata is the same.
     /// The key may name any served version of its kind.
     pub fn versioned(&self, key: &Key) -> Result<Option<&'c dyn Stored>, Unavailable> {
-        let kind = self.catalog().find(key.kind.group, key.kind.name).map_or(key.kind, |best| best.kind);
+        let kind = self.catalog().best_version(key.kind);
         self.lookup(&Key { kind, ..key.clone() }, |store| {
             self.follow(store.table.version_topic(&key.namespace, &key.name));
             store.table.object_topic(&key.namespace, &key.name)
@@ -290,10 +303,25 @@ impl<'c> World<'c> {
         if let Some(view) = object.downcast() {
             return Some(view);
         }
-        let mut reads = self.reads.borrow_mut();
-        reads.unreadable = Some((object.key(), object.fault().unwrap_or_default().to_owned()));
-        reads.incomplete = true;
+        self.stumble_on(object);
         None
+    }
+
+    fn stumble_on(&self, unreadable: &dyn Stored) {
+        let mut reads = self.reads.borrow_mut();
+        reads.unreadable = Some((unreadable.key(), unreadable.fault().unwrap_or_default().to_owned()));
+        reads.incomplete = true;
+    }
+
+    /// A live read proves nothing about a scope in which some object cannot be read.
+    pub(crate) fn require_readable(&self, confirmation: &Confirmation) {
+        if let Confirmation::Objects(source, scope) = confirmation
+            && let Some(store) = self.cache.find(source).filter(|_| !source.is_metadata())
+            && let Some(object) = store.table.unreadable(scope)
+        {
+            self.follow(store.table.object_topic(&object.meta().namespace, &object.meta().name));
+            self.stumble_on(&**object);
+        }
     }
 
     fn views<T: View>(&self, found: Option<Found<'c>>) -> Vec<&'c Object<T>> {

@@ -115,3 +115,29 @@ fn kinds_that_appear_later_match_upstream() {
         state["gadgets/kept"].is_object() && state["gadgets/kept"]["metadata"]["ownerReferences"].is_null()
     );
 }
+
+#[test]
+fn a_kind_defined_anew_under_its_old_plural_has_its_own_objects() {
+    let ns = namespace();
+    for kind in ["Gizmo", "Doodad"] {
+        let definition =
+            ns.create(merged(crd("Gizmo", "anew.example.com"), json!({"spec": {"names": {"kind": kind}}})));
+        ns.wait_for_condition("customresourcedefinitions", name_of(&definition), "Established", "True");
+        let path = format!("/apis/anew.example.com/v1/namespaces/{}/gizmos", ns.name());
+        let family = |name: &str| {
+            let object =
+                json!({"apiVersion": "anew.example.com/v1", "kind": kind, "metadata": {"name": name}});
+            eventually("the kind is served", || ns.request("POST", &path, object.clone()).is_success());
+            let owner = ns.request("GET", &format!("{path}/{name}"), Value::Null).success();
+            ns.create(owned_by(config_map(name), &[&owner]));
+        };
+        family("stays");
+        family("goes");
+        ns.request("DELETE", &format!("{path}/goes"), Value::Null).success();
+        ns.wait_until_gone("configmaps", "goes");
+        assert!(ns.find("configmaps", "stays").is_some(), "the child of a live {kind} was collected");
+        ns.delete("configmaps", "stays");
+        ns.delete("customresourcedefinitions", name_of(&definition));
+        ns.wait_until_gone("customresourcedefinitions", name_of(&definition));
+    }
+}

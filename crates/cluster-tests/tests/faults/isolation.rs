@@ -1,6 +1,6 @@
 //! One bad object, or one kind that cannot be read, holds up nothing else.
 
-use evenkeel_harness::*;
+use evenkeel_harness::{protobuf_field as field, *};
 
 /// Rolls a Deployment out behind a Service, then has its pods collected.
 fn assert_other_work_goes_on(api: &Api) {
@@ -42,6 +42,40 @@ fn odd_and_enormous_objects_hold_up_nothing() {
     ns.wait_for_rollout("enormous");
     assert!(ns.find("configmaps", "lost").is_some(), "an unknown kind of owner is not a missing owner");
     assert!(!ns.cluster().manager_log().contains("panicked"));
+}
+
+/// Only protobuf can carry text that is not UTF-8, and the server stores it as it comes.
+fn create_as_protobuf(api: &Api, resource: &str, kind: &str, fields: &[Vec<u8>]) {
+    let type_meta = [field(1, "v1"), field(2, kind)].concat();
+    let body = [b"k8s\0".to_vec(), field(1, type_meta), field(2, fields.concat())].concat();
+    let headers = [("content-type", "application/vnd.kubernetes.protobuf")];
+    api.request_raw("POST", &api.path(resource, ""), &headers, &body).success();
+}
+
+#[test]
+fn text_that_is_not_utf8_holds_up_nothing_and_frees_no_claim() {
+    const CUT_SHORT: &[u8] = b"caf\xc3";
+    let ns = namespace();
+    let annotation = field(12, [field(1, "note"), field(2, CUT_SHORT)].concat());
+    create_as_protobuf(
+        &ns,
+        "configmaps",
+        "ConfigMap",
+        &[field(1, [field(1, "odd"), annotation.clone()].concat())],
+    );
+
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    ns.create(json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": claim}));
+    let volume = field(1, [field(1, "data"), field(2, field(10, field(1, "data")))].concat());
+    let container = field(2, [field(1, "app"), field(2, CUT_SHORT)].concat());
+    let spec = field(2, [volume, container, field(10, "node-1")].concat());
+    create_as_protobuf(&ns, "pods", "Pod", &[field(1, [field(1, "odd"), annotation].concat()), spec]);
+    ns.delete("pvc", "data");
+
+    assert_other_work_goes_on(&ns);
+    assert!(ns.find("pvc", "data").is_some(), "a pod that cannot be read still uses its claim");
+    ns.force_delete("pods", "odd");
+    ns.wait_until_gone("pvc", "data");
 }
 
 #[test]

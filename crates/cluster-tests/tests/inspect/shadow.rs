@@ -45,6 +45,7 @@ fn every_kind(ns: &Namespace) {
     ns.apply(object("batch/v1", "CronJob", "leap", yearly));
     ns.apply(claim("unbound", "no-such-class"));
     ns.apply(token_secret("token"));
+    rarer_kinds(ns);
     ns.wait_for_rollout("web");
     ns.kubectl(&["set", "image", "deploy/web", &format!("app={}", image(2))]);
     ns.wait_for_rollout("web");
@@ -53,13 +54,47 @@ fn every_kind(ns: &Namespace) {
     ns.wait_for("hpa", "web", |it| it["status"]["conditions"].is_array());
 }
 
+fn rarer_kinds(ns: &Namespace) {
+    let mut spec = json!({"volumes": [{"name": "scratch",
+        "ephemeral": {"volumeClaimTemplate": {"spec": claim("scratch", "simulated")["spec"]}}}]});
+    if ns.cluster().minor_version() >= 34 {
+        let device =
+            json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpus"}}]}});
+        ns.apply(object("resource.k8s.io/v1", "ResourceClaimTemplate", "gpu", json!({"spec": device})));
+        spec["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": "gpu"}]);
+        ns.apply(json!({"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttributesClass",
+            "metadata": {"name": "fast"}, "driverName": "example.com", "parameters": {"iops": "9"}}));
+    }
+    ns.apply(merged(pod("demanding"), json!({"spec": spec})));
+
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["deployments"]});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "object.spec.replicas < 9"}]});
+    ns.apply(object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "small", policy));
+
+    let request = rcgen::CertificateParams::default().serialize_request(&rcgen::KeyPair::generate().unwrap());
+    let request = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, request.unwrap().pem().unwrap());
+    let signing = json!({"request": request, "signerName": "kubernetes.io/kube-apiserver-client", "usages": ["client auth"]});
+    ns.apply(object("certificates.k8s.io/v1", "CertificateSigningRequest", "mine", signing));
+    ns.kubectl(&["certificate", "approve", "mine"]);
+    ns.wait_for("csr", "mine", |request| request["status"]["certificate"].is_string());
+
+    ns.create(crd("Widget", "example.com"));
+    ns.wait_for_condition("customresourcedefinitions", "widgets.example.com", "Established", "True");
+    let owner =
+        ns.create(json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "owner"}}));
+    ns.create(merged(
+        config_map("child"),
+        json!({"metadata": {"ownerReferences": [owner_reference(&owner)]}}),
+    ));
+}
+
 #[test]
 fn beside_a_settled_upstream_nothing_is_pending_and_without_it_every_write_shows() {
     let cluster = Setup::new().start_without_manager();
     let upstream = cluster.manager(Manager::Upstream).start();
     let ns = cluster.namespace();
     let kubeconfig = read_only(&cluster, "shadow");
-    let once = |more: &[&str]| run(evenkeel(&kubeconfig, &["shadow", "--once"]).args(more));
+    let once = |more: &[&str]| run(evenkeel(&kubeconfig, &["shadow", "--systems=kube", "--once"]).args(more));
     every_kind(&ns);
     let outcome = |output: Output| (output.code, output.stdout);
     eventually_eq(|| outcome(once(&[])), (0, String::new()));

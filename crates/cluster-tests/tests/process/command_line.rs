@@ -216,6 +216,11 @@ fn in_a_pod_it_needs_no_kubeconfig() {
             .env_remove("KUBECONFIG")
             .env("HOME", folder.path())
             .env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+        if arguments[0] == "controller-manager" {
+            let elsewhere = folder.path().join("another-cluster");
+            std::fs::write(&elsewhere, "must not be read").unwrap();
+            command.env("KUBECONFIG", elsewhere);
+        }
         command.env("KUBERNETES_SERVICE_PORT", plane.url().rsplit(':').next().unwrap());
         let _running =
             evenkeel_sandbox::ChildProcess::spawn("in a pod", command, &folder.path().join("log")).unwrap();

@@ -84,3 +84,17 @@ fn a_leader_that_cannot_renew_exits() {
         leader.log()
     );
 }
+
+#[test]
+fn run_leads_through_the_same_lease_from_outside_the_cluster() {
+    let _turn = take_turn();
+    let mut command = std::process::Command::new(evenkeel_program());
+    command.args(["run", "--systems=kube", "--controllers=root-ca-cert-publisher", "--kubeconfig"]);
+    command.arg(CLUSTER.control_plane().admin_kubeconfig());
+    let running =
+        evenkeel_sandbox::ChildProcess::spawn("run", command, &CLUSTER.dir().join("run.log")).unwrap();
+    assert_managed();
+    assert_ne!(holder(), "");
+    drop(running);
+    discard_lease();
+}

@@ -4,6 +4,7 @@
 mod command_line;
 mod errors;
 mod failover;
+mod rates;
 mod serving;
 
 use std::io::Write;
@@ -32,8 +33,8 @@ fn assert_managed() -> Namespace<'static> {
 
 /// Goes past the test runner's capture, so that it is seen.
 fn report_skipped(why: &str) {
-    writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or_default())
-        .unwrap();
+    let line = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or_default());
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// A free port on loopback, for a manager to serve on.

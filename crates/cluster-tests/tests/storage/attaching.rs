@@ -100,13 +100,15 @@ fn in_tree_disks_get_upstreams_names() {
         ["aws-ebs", "gce-pd", "azure-disk", "azure-file", "cinder", "vsphere-volume", "portworx-volume"];
     let sources = |id: &str| {
         let uri = format!("/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/disks/{id}");
+        // Upstream crashes on an inline vSphere disk that has a storage policy.
+        let policy = if id == "inline" { "" } else { "gold" };
         [
             json!({"awsElasticBlockStore": {"volumeID": format!("aws://zone/vol-{id}"), "partition": 1, "fsType": "xfs"}}),
             json!({"gcePersistentDisk": {"pdName": id, "readOnly": true}}),
             json!({"azureDisk": {"diskName": id, "diskURI": uri, "kind": "Managed"}}),
             json!({"azureFile": {"secretName": "azure-storage-account-mine-secret", "shareName": id}}),
             json!({"cinder": {"volumeID": id, "fsType": "ext4"}}),
-            json!({"vsphereVolume": {"volumePath": format!("[store] {id}.vmdk"), "storagePolicyName": "gold"}}),
+            json!({"vsphereVolume": {"volumePath": format!("[store] {id}.vmdk"), "storagePolicyName": policy}}),
             json!({"portworxVolume": {"volumeID": id}}),
             json!({"iscsi": {"targetPortal": "127.0.0.1:3260", "iqn": format!("iqn.2020-01.com.example:{id}"), "lun": 1}}),
             json!({"fc": {"targetWWNs": [id, "second"], "lun": 2}}),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_client::Reader;
-use evenkeel_model::{Catalog, Kind, Refusal, Source};
+use evenkeel_model::{Cache, Catalog, Kind, Refusal, Scope, Source};
 use tokio::time::{Instant, sleep};
 
 use super::Mirror;
@@ -57,29 +57,51 @@ pub async fn follow(mirror: Arc<Mirror>) {
     }
 }
 
+/// Reads the kinds for a step that rests on knowing them all.
+pub async fn confirm(mirror: &Mirror) -> Result<(), Refusal> {
+    refresh(mirror).await?;
+    if mirror.connected.elapsed() >= DOUBT_FOR {
+        return Ok(());
+    }
+    // There is no earlier list to compare with, and the server may have started when we did.
+    mirror.read_live(&Source::metadata(DEFINITIONS), &Scope::all()).await?;
+    let cache = &mirror.lock().cache;
+    if unlisted(cache, cache.catalog()).is_empty() { Ok(()) } else { Err(incomplete()) }
+}
+
 /// Returns whether the kinds can now change only through an object that we watch.
-pub async fn refresh(mirror: &Mirror) -> Result<bool, Refusal> {
+async fn refresh(mirror: &Mirror) -> Result<bool, Refusal> {
     let _in_order = mirror.discovering.lock().await;
     let catalog = mirror.reader.discover().await?;
-    let names = |catalog: &Catalog| catalog.preferred().map(|it| it.kind.to_string()).collect::<HashSet<_>>();
     mirror.update(|known| {
-        let (before, after) = (names(known.cache.catalog()), names(&catalog));
-        let definitions =
-            known.cache.find(&Source::metadata(DEFINITIONS)).into_iter().flat_map(|store| store.objects());
-        let unlisted: Vec<_> = definitions
-            .map(|it| it.meta())
-            .filter(|it| !it.is_deleting() && !after.contains(&it.name))
-            .collect();
+        let (before, unlisted) = (names(known.cache.catalog()), unlisted(&known.cache, &catalog));
         let settled = unlisted.is_empty()
             && catalog.unavailable.is_empty()
             && !catalog.resources().iter().any(|resource| resource.aggregated);
-        if unlisted.iter().any(|definition| before.contains(&definition.name))
+        if unlisted.iter().any(|definition| before.contains(*definition))
             && known.catalog_doubted_since.get_or_insert_with(Instant::now).elapsed() < DOUBT_FOR
         {
-            return Err(Refusal::unanswered("the API server's list of kinds is incomplete"));
+            return Err(incomplete());
         }
         known.catalog_doubted_since = None;
         known.cache.set_catalog(catalog, &mut known.changes);
         Ok(settled)
     })
+}
+
+/// The names of the definitions whose kinds `catalog` lacks.
+fn unlisted<'c>(cache: &'c Cache, catalog: &Catalog) -> Vec<&'c str> {
+    let listed = names(catalog);
+    let definitions =
+        cache.find(&Source::metadata(DEFINITIONS)).into_iter().flat_map(|store| store.objects());
+    let lasting = definitions.map(|it| it.meta()).filter(|it| !it.is_deleting());
+    lasting.map(|it| it.name.as_str()).filter(|name| !listed.contains(*name)).collect()
+}
+
+fn names(catalog: &Catalog) -> HashSet<String> {
+    catalog.preferred().map(|it| it.kind.to_string()).collect()
+}
+
+fn incomplete() -> Refusal {
+    Refusal::unanswered("the API server's list of kinds is incomplete")
 }

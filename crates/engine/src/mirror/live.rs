@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_client::Freshness;
-use evenkeel_model::{Confirmation, Refusal, Scope, Source, StoreState, Topic};
+use evenkeel_model::{Confirmation, Refusal, Scope, Source, StoreState};
 use foldhash::HashMap;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
@@ -16,8 +16,6 @@ use super::{Mirror, catalog};
 /// How long a finished read may stand in for a new one.
 const REUSABLE_FOR: Duration = Duration::from_secs(1);
 const MAX_READS_AT_ONCE: usize = 16;
-/// Versions that stay below ours for this long mean that etcd was restored from a backup.
-const REGRESSION_IS_REAL_AFTER: Duration = Duration::from_secs(30);
 
 pub type Read = Shared<BoxFuture<'static, Result<(), Refusal>>>;
 
@@ -53,7 +51,7 @@ impl LiveReads {
             let read = async {
                 match target {
                     Confirmation::Objects(source, scope) => mirror.read_live(&source, &scope).await,
-                    Confirmation::Catalog => catalog::refresh(&mirror).await.map(drop),
+                    Confirmation::Catalog => catalog::confirm(&mirror).await,
                 }
             };
             crate::delay::holding_briefly(place, read).await
@@ -79,17 +77,8 @@ impl Mirror {
                 }
             })?;
         self.update(|known| {
+            known.check_for_restore(id, &listing, seen)?;
             let store = known.cache.store_mut(id);
-            if listing.version < seen {
-                if known.regressed.entry(id).or_insert(started).elapsed() > REGRESSION_IS_REAL_AFTER {
-                    tracing::warn!(kind = %source.kind, "the server's versions went back, as after a restore: reading anew");
-                    store.clear(StoreState::Loading, &mut known.changes);
-                    known.to_restart.push(id);
-                    known.changes.topics.insert(Topic::catalog());
-                }
-                return Err(Refusal::unanswered(format!("the server listed {} as they were earlier", source.kind)));
-            }
-            known.regressed.remove(&id);
             match store.state() {
                 StoreState::Unserved => {}
                 _ if started >= known.acting_since => store.listed_live(listing, &mut known.changes),

@@ -3,6 +3,7 @@
 mod catalog;
 mod facts;
 mod live;
+mod restore;
 mod watcher;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub struct Mirror {
     kinds_changed: Notify,
     /// Keeps an older list of kinds from replacing a newer one.
     discovering: tokio::sync::Mutex<()>,
+    connected: Instant,
 }
 
 pub struct Known {
@@ -76,6 +78,7 @@ impl Mirror {
             changed: Notify::new(),
             kinds_changed: Notify::new(),
             discovering: Default::default(),
+            connected: Instant::now(),
         }))
     }
 

@@ -107,7 +107,7 @@ impl Watcher {
     }
 
     async fn list(&self, freshness: Freshness) -> Result<String, Refusal> {
-        let scope = Scope::all();
+        let (scope, seen) = (Scope::all(), self.mirror.lock().cache.store(self.id).seen());
         let mut list = std::pin::pin!(self.mirror.reader.list(&self.source, &scope, freshness));
         let (listing, version) = match tokio::time::timeout(SLOW_LIST, &mut list).await {
             Ok(result) => result?,
@@ -116,6 +116,9 @@ impl Watcher {
                 list.await?
             }
         };
+        if freshness == Freshness::Live {
+            self.mirror.update(|known| known.check_for_restore(self.id, &listing, seen))?;
+        }
         self.mirror.lock().refused.remove(&self.id);
         self.update(|store, changes| store.listed(listing, changes));
         self.announce();

@@ -65,8 +65,16 @@ struct Running {
     outdates: Vec<Topic>,
 }
 
+/// Live reads that have been made for a plan.
+#[derive(Default)]
+pub struct Confirmed {
+    reads: Vec<Confirmation>,
+    /// The UIDs that the plan was to delete. The reads prove nothing about objects seen since.
+    doomed: HashSet<String>,
+}
+
 pub enum Done {
-    Confirmed(Vec<Confirmation>),
+    Confirmed(Confirmed),
     Executed(Outcome),
 }
 
@@ -138,7 +146,7 @@ impl Scheduler {
             }
             let Some((id, since)) = self.queue.pop(now) else { break self.queue.next_release(now) };
             self.metrics.dequeued(self.queue_name(id), Some(now - since));
-            self.start(known, id, &[]);
+            self.start(known, id, Confirmed::default());
         };
         let next_plan = if self.planning.has_queued() { Some(now) } else { self.planning.next_timer() };
         next_plan.into_iter().chain(next_start).min()
@@ -241,7 +249,7 @@ impl Scheduler {
     }
 
     /// Starts a key's live reads or, if `confirmed` covers them, its writes.
-    fn start(&mut self, known: &mut Known, id: TaskId, confirmed: &[Confirmation]) {
+    fn start(&mut self, known: &mut Known, id: TaskId, mut confirmed: Confirmed) {
         let (controller, name) = (self.planning.task(id).controller, self.queue_name(id));
         if self.planning.task(id).stale {
             self.consider(known, id);
@@ -266,7 +274,11 @@ impl Scheduler {
             return rival.followers.push(id);
         }
 
-        confirmations.retain(|confirmation| !confirmed.contains(confirmation));
+        let doomed = || writes.iter().filter(|it| it.verb() == Verb::Delete).map(|it| &it.uid);
+        if !doomed().all(|uid| confirmed.doomed.contains(uid)) {
+            confirmed.reads.clear();
+        }
+        confirmations.retain(|confirmation| !confirmed.reads.contains(confirmation));
         let since = task.woken.max(known.acting_since());
         let mut reads: Vec<_> =
             confirmations.iter().map(|it| (it.clone(), self.live.read(it, since))).collect();
@@ -299,9 +311,10 @@ impl Scheduler {
             self.jobs
                 .spawn(self.executor.clone().execute(job).map(move |outcome| (id, Done::Executed(outcome))));
         } else {
-            confirmations.extend_from_slice(confirmed);
+            confirmed.reads.append(&mut confirmations);
+            confirmed.doomed = doomed().cloned().collect();
             running.claims.clear();
-            self.jobs.spawn(confirm(reads, confirmations, writes).map(move |done| (id, done)));
+            self.jobs.spawn(confirm(reads, confirmed, writes).map(move |done| (id, done)));
         }
         self.claims.take(id, &running.claims);
         self.running.insert(id, running);
@@ -317,7 +330,7 @@ impl Scheduler {
         self.planning.wake(id);
         match done {
             // What was read is only as good as it is fresh, so the key does not queue again.
-            Done::Confirmed(confirmed) => self.start(known, id, &confirmed),
+            Done::Confirmed(confirmed) => self.start(known, id, confirmed),
             Done::Executed(mut outcome) => {
                 let work = self.work.entry(id).or_default();
                 work.spare_names.append(&mut outcome.spare_names);
@@ -343,7 +356,7 @@ impl Scheduler {
 
 async fn confirm(
     reads: Vec<(Confirmation, crate::mirror::Read)>,
-    confirmed: Vec<Confirmation>,
+    confirmed: Confirmed,
     writes: Vec<Write>,
 ) -> Done {
     let results = futures::future::join_all(reads.iter().map(|(_, read)| read.clone())).await;

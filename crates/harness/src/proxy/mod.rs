@@ -23,6 +23,7 @@ use tokio_rustls::TlsAcceptor;
 
 pub use self::call::Call;
 use self::forward::Forwarder;
+pub use self::status::field as protobuf_field;
 use crate::cluster::Cluster;
 use crate::transport::{RUNTIME, Transport};
 

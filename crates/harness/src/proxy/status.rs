@@ -36,7 +36,7 @@ pub(super) fn failure_event(code: u16, protobuf: bool) -> Bytes {
 }
 
 /// A length-delimited protobuf field.
-fn field(number: u8, content: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn field(number: u8, content: impl AsRef<[u8]>) -> Vec<u8> {
     [&[number << 3 | 2], &*varint(content.as_ref().len()), content.as_ref()].concat()
 }
 

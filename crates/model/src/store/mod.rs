@@ -12,7 +12,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 pub(crate) use table::Table;
 
-use crate::{Scope, Source, Stored, Topic};
+use crate::{Meta, Scope, Source, Stored, Topic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StoreId(pub(crate) u32);
@@ -198,6 +198,20 @@ impl Store {
             self.raise_floor(Scope::object(namespace, name), last);
             self.table.remove(namespace, name, changes);
         }
+    }
+
+    /// Whether the list and the store cannot both be true, as after etcd is restored from a backup:
+    /// the list is the later of the two, yet holds an object from a time when we knew otherwise.
+    pub fn is_contradicted_by(&self, listing: &Listing) -> bool {
+        let contradicts = |meta: &Meta| match self.get(&meta.namespace, &meta.name) {
+            _ if self.tombstones.contains_key(&meta.uid) => false,
+            Some(cached) => {
+                (meta.version().saturating_add(1)..=listing.version).contains(&cached.meta().version())
+            }
+            None => (meta.version()..=listing.version)
+                .contains(&self.known_absent_at(&meta.namespace, &meta.name)),
+        };
+        self.ordered && listing.objects.iter().any(|object| contradicts(object.meta()))
     }
 
     /// Merges a list, which may be as old as the server's own cache.

@@ -8,7 +8,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::{Change, Changes, StoreId};
-use crate::index::{BY_NAMESPACE, Extractor, IndexId, namespace_entry};
+use crate::index::{BY_NAMESPACE, Extractor, IndexId, UNREADABLE, namespace_entry, unreadable_entry};
 use crate::{Scope, Stored, Topic};
 
 type Entries = SmallVec<[Topic; 12]>;
@@ -23,7 +23,7 @@ pub(crate) struct Table {
 
 impl Table {
     pub fn new(id: StoreId) -> Self {
-        let indexes = vec![(BY_NAMESPACE, namespace_entry())];
+        let indexes = vec![(BY_NAMESPACE, namespace_entry()), (UNREADABLE, unreadable_entry())];
         Self { id, objects: Slab::new(), names: HashMap::default(), indexes, buckets: HashMap::default() }
     }
 
@@ -76,6 +76,12 @@ impl Table {
             }
             (namespace, name) => self.get(namespace, name).cloned().into_iter().collect(),
         }
+    }
+
+    /// An object within `scope` that does not fit its view, and so is in none of the view's indexes.
+    pub fn unreadable(&self, scope: &Scope) -> Option<&Arc<dyn Stored>> {
+        let mut all = self.bucket(self.entry_topic(UNREADABLE, "", ("", "")));
+        all.find(|object| scope.contains(&object.meta().namespace, &object.meta().name))
     }
 
     pub fn has_index(&self, index: IndexId) -> bool {

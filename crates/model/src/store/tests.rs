@@ -69,7 +69,9 @@ fn news_in_any_order_never_moves_an_object_back_and_ends_right() {
                     let listed = history[at].iter().filter(|(name, _)| scope.contains(name.0, name.1));
                     let objects =
                         listed.map(|(name, (uid, version))| object(*name, *uid, *version)).collect();
-                    store.listed(Listing { scope: scope.clone(), version: at as u64, objects }, changes);
+                    let listing = Listing { scope: scope.clone(), version: at as u64, objects };
+                    assert!(!store.is_contradicted_by(&listing), "seed {seed}");
+                    store.listed(listing, changes);
                 }
                 _ => continue,
             }
@@ -104,4 +106,14 @@ fn a_warm_store_catches_up_by_namespace_then_by_its_watch() {
     assert!(store.has_caught_up("b") && store.has_caught_up(""));
     store.forget_catching_up();
     assert!(!store.has_caught_up("a"));
+}
+
+#[test]
+fn a_list_from_restored_storage_contradicts_the_store() {
+    let (mut store, changes) = (Store::new(StoreId(0), source()), &mut Changes::default());
+    let list = |version, object| Listing { scope: Scope::all(), version, objects: vec![object] };
+    store.listed(list(100, object(NAMES[0], 1, 98)), changes);
+    assert!(store.is_contradicted_by(&list(120, object(NAMES[1], 2, 95))), "made while we saw nothing");
+    assert!(store.is_contradicted_by(&list(120, object(NAMES[0], 1, 80))), "back at an older version");
+    assert!(!store.is_contradicted_by(&list(96, object(NAMES[1], 2, 95))), "merely an old list");
 }

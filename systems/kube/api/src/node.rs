@@ -63,7 +63,7 @@ pub struct NodeStatus {
 }
 
 /// Its times are the default time where they are not set.
-#[derive(Clone, PartialEq, Deserialize, Message)]
+#[derive(Clone, Deserialize, Message)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeCondition {
     #[prost(string, tag = "1")]
@@ -81,6 +81,14 @@ pub struct NodeCondition {
     pub reason: String,
     #[prost(string, tag = "6")]
     pub message: String,
+}
+
+/// Leaves out the heartbeat, which would otherwise wake every planner that reads all nodes.
+impl PartialEq for NodeCondition {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.kind, &self.status, self.last_transition_time, &self.reason, &self.message)
+            == (&other.kind, &other.status, other.last_transition_time, &other.reason, &other.message)
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize, Message)]

@@ -26,6 +26,8 @@ pub struct ServiceSpec {
     pub cluster_ip: String,
     pub ip_families: Vec<String>,
     pub publish_not_ready_addresses: bool,
+    pub internal_traffic_policy: String,
+    pub external_traffic_policy: String,
     pub traffic_distribution: Option<String>,
     pub allocate_load_balancer_node_ports: Option<bool>,
 }

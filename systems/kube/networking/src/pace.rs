@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_kube_api::pod::Pod;
-use evenkeel_model::{Object, StringMap, Time, Urgency, Write};
+use evenkeel_kube_api::service::Service;
+use evenkeel_model::{Object, Stored, StringMap, Time, Urgency, Write};
 
 use crate::api::{Endpoint, SlicePort, Subset, TRIGGER_TIME};
 
@@ -58,8 +59,12 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn between(old: &Traffic, new: &Traffic, pods: &[&Object<Pod>]) -> Self {
-        let had_ready = old.has_ready();
+    pub fn between(service: &dyn Stored, old: &Traffic, new: &Traffic, pods: &[&Object<Pod>]) -> Self {
+        // Under a Local policy each node has only its own endpoints, so none can stand in for another.
+        let is_local = service.downcast::<Service>().is_some_and(|service| {
+            service.spec.internal_traffic_policy == "Local" || service.spec.external_traffic_policy == "Local"
+        });
+        let had_ready = old.has_ready() && !is_local;
         // Proxies fall back on terminating endpoints only while none is ready.
         let is_used = |state: &State| state.ready || state.serving && !had_ready;
         let withdraws =

@@ -197,7 +197,7 @@ impl<'a> Packing<'a> {
         let (mut old, mut new) = (Traffic::default(), Traffic::default());
         self.stored.iter().for_each(|slice| old.add_slice(&slice.ports, &slice.endpoints));
         self.drafts.iter().for_each(|draft| new.add_slice(draft.ports, draft.endpoints.iter().copied()));
-        let mut pace = Pace::between(&old, &new, pods);
+        let mut pace = Pace::between(self.owner, &old, &new, pods);
         if self.stored.is_empty() {
             pace.triggered = Some(self.owner.meta().created);
         }

@@ -46,6 +46,7 @@ impl Controller for CronJobs {
         });
         // A run must be on record before its Job is pruned, or it would be due again.
         plan.update(cron, changes_at(&["status"], &cron.status, &status)).status();
+        let independent = plan.actions.len();
         if !cron.meta.is_deleting() {
             runs::prune(plan, cron, &jobs);
         }
@@ -53,6 +54,7 @@ impl Controller for CronJobs {
             runs::start(plan, cron, due, &zone);
             explain_last_refusal(world, plan, cron);
         }
+        plan.put_refused_last(world, independent);
         let latest = jobs.iter().max_by_key(|job| job.meta.created);
         if let Some(job) = latest.filter(|job| job.status.conditions.is_true("Failed")) {
             plan.wait_for(job.key(), format!("its last run, {}, failed", job.meta.name));

@@ -135,10 +135,9 @@ fn remember_owners(world: &World, owners: &[(&OwnerReference, Owner)], plan: &mu
     }
 }
 
-/// This reads the whole kind, so it is kept for owners that were never seen in their place.
+/// This has the kind indexed by UID, so it is kept for owners that were never seen in their place.
 fn exists_elsewhere(world: &World, kind: Kind, uid: &str) -> bool {
-    kind.namespaced
-        && world.metadata_in(kind, "").is_ok_and(|all| all.iter().any(|each| each.meta().uid == uid))
+    kind.namespaced && world.has_uid(kind, uid) == Ok(true)
 }
 
 fn warn_of_namespace(object: &dyn Stored, reference: &OwnerReference, plan: &mut Plan) {

@@ -38,8 +38,9 @@ impl Controller for GarbageCollector {
     }
 
     fn plan(&self, world: &World, key: &Key, plan: &mut Plan) {
+        let key = Key { kind: world.catalog().best_version(key.kind), ..key.clone() };
         // Writes pin the version, so a change that does not wake us is met as a conflict.
-        let Ok(Some(object)) = world.lifecycle(key) else { return };
+        let Ok(Some(object)) = world.lifecycle(&key) else { return };
         let meta = object.meta();
         if !meta.is_deleting() {
             return dependent::plan(world, object, plan);

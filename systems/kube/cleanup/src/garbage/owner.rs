@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use evenkeel_model::{Kind, Meta, OwnerReference, Plan, Scope, Stored, Verb, World};
+use evenkeel_model::{Kind, Meta, OwnerReference, Plan, Scope, Stored, Time, Verb, World};
 use serde_json::json;
 
 use super::reference::{Owner, look_up};
@@ -13,6 +13,9 @@ use crate::kinds::{blame_unavailable_group, blame_unreadable_kind, is_surely_bui
 /// Aggregated APIs that store nothing, so their outage hides no dependent.
 const COMPUTED_GROUPS: [&str; 4] =
     ["metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io", "packages.operators.coreos.com"];
+const JOBS: Kind = Kind::namespaced("batch", "v1", "Job", "jobs");
+/// Longer than the first list of a large cluster's pods.
+const PATIENCE_SECONDS: i64 = 120;
 
 #[derive(Default)]
 pub struct Dependents<'c> {
@@ -80,13 +83,19 @@ pub fn orphan_dependents(world: &World, owner: &dyn Stored, plan: &mut Plan) {
     }
 }
 
-/// Kinds whose live list has failed for this owner.
-struct GivenUp(BTreeSet<Kind>);
+#[derive(Clone, Default)]
+struct Memory {
+    /// Kinds whose live list has failed for this owner.
+    given_up: BTreeSet<Kind>,
+    /// When to stop waiting for a built-in kind that cannot be listed.
+    patience_ends: Option<Time>,
+}
 
-/// A dependent that this misses is still collected afterwards, so no outage holds it up.
+/// A dependent that this misses is still collected afterwards, so no outage holds it up for long.
 pub fn await_dependents(world: &World, owner: &dyn Stored, plan: &mut Plan) {
     let meta = owner.meta();
-    let Dependents { found: mut blockers, searched, .. } = Dependents::of(world, meta);
+    let Dependents { found: mut blockers, mut searched, unreadable } = Dependents::of(world, meta);
+    blockers.extend(unreadable.iter().flat_map(|(kind, _)| world.last_seen_dependents(*kind, meta)));
     let waiting_for_us = waiting_for(world, meta);
     blockers.retain(|dependent| {
         let dependent = dependent.meta();
@@ -99,19 +108,26 @@ pub fn await_dependents(world: &World, owner: &dyn Stored, plan: &mut Plan) {
     if !blockers.is_empty() {
         return;
     }
-    let mut given_up = world.memory().map(|GivenUp(kinds)| kinds.clone()).unwrap_or_default();
-    given_up.extend(
-        world.failure().filter(|failure| failure.verb == Verb::Read).map(|failure| failure.target.kind),
-    );
+    let mut memory = world.memory::<Memory>().cloned().unwrap_or_default();
+    if let Some((kind, reason)) = unreadable.iter().find(|(kind, _)| is_surely_built_in(*kind)) {
+        let end = *memory.patience_ends.get_or_insert(world.now().plus_seconds(PATIENCE_SECONDS));
+        if world.now() < end {
+            blame_unreadable_kind(plan, *kind, reason, "it may hide dependents that have to go first");
+            plan.wake_at(end);
+            return plan.remember(memory);
+        }
+    }
+    let failed_read = world.failure().filter(|failure| failure.verb == Verb::Read);
+    memory.given_up.extend(failed_read.map(|failure| failure.target.kind));
     // For a cluster-scoped owner, listing every namespace would cost more than the order is worth.
-    let is_near = |kind: &Kind| kind.namespaced == owner.kind().namespaced;
-    let_go(
-        owner,
-        FOREGROUND,
-        searched.into_iter().filter(|kind| is_near(kind) && !given_up.contains(kind)),
-        plan,
-    );
-    plan.remember(GivenUp(given_up));
+    searched.retain(|kind| kind.namespaced == owner.kind().namespaced && !memory.given_up.contains(kind));
+    // Jobs expire by the thousand, and the cache has their pods from the replies to our own creates.
+    if owner.kind() == JOBS {
+        plan.merge_patch(owner, Plan::without_finalizer(owner, FOREGROUND));
+    } else {
+        let_go(owner, FOREGROUND, searched, plan);
+    }
+    plan.remember(memory);
 }
 
 /// Drops the finalizer, once live lists show no dependent that the watches have yet to bring.

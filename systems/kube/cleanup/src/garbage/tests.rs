@@ -142,6 +142,29 @@ fn orphaning_frees_dependents_and_then_confirms_that_none_is_left() {
 }
 
 #[test]
+fn foreground_deletion_waits_a_while_for_a_built_in_kind_that_is_slow_to_list() {
+    let (mut scene, owner, child) = family();
+    let pods = Kind::namespaced("", "v1", "Pod", "pods");
+    scene.remove(&child);
+    scene.serve(pods);
+    scene.failing.push(pods);
+    scene.change(&owner, &deleted_with(&[FOREGROUND]));
+    let plan = scene.plan(&GarbageCollector, &owner);
+    assert!(plan.is_quiet());
+    scene.now = plan.wake.unwrap();
+    assert_eq!(actions(&scene.plan(&GarbageCollector, &owner)), ["Patch configmaps/owner"]);
+}
+
+#[test]
+fn an_object_is_followed_to_the_version_that_is_served() {
+    let mut scene = Scene::default();
+    scene.serve(MAPS);
+    let child = scene.put_kind(WIDGETS, owned("child", &[(MAPS, "gone")]));
+    let as_first_met = Key { kind: Kind { version: "v1alpha1", ..WIDGETS }, ..child };
+    assert_eq!(scene.plan(&GarbageCollector, &as_first_met).actions[0].verb(), Verb::Delete);
+}
+
+#[test]
 fn an_outage_holds_up_orphaning_alone() {
     let (mut scene, owner, child) = family();
     scene.remove(&child);

@@ -79,7 +79,8 @@ fn publish(world: &World, service: &Object<Service>, stored: Option<&Object<Endp
     let mut subsets = routes.packed();
     let truncated = truncate(&mut subsets);
     let old_subsets = stored.map_or(&[][..], |stored| &stored.subsets);
-    let mut pace = Pace::between(&Traffic::of_subsets(old_subsets), &Traffic::of_subsets(&subsets), &pods);
+    let mut pace =
+        Pace::between(service, &Traffic::of_subsets(old_subsets), &Traffic::of_subsets(&subsets), &pods);
     if stored.is_none() && !existed {
         pace.triggered = Some(service.meta.created);
     }

@@ -60,6 +60,8 @@ impl Controller for Heartbeats {
         waits::explain(world, node, &self.0, plan);
         crate::ipam::explain(world, node, plan);
 
+        // A heartbeat in the status does not count as a change of the view.
+        let _ = world.versioned(key);
         let ready = node.condition("Ready");
         let lease = world.get::<NodeLease>(NodeLease::NAMESPACE, &key.name).and_then(|it| it.spec.renew_time);
         let beat = Beat {

@@ -45,7 +45,6 @@ struct Memory {
     target: api::Reference,
     next_round: Time,
     history: History,
-    selectors: rivals::Selectors,
     warnings: Warnings,
     /// What the last round decided, until it is stored.
     status: Option<Status>,
@@ -121,7 +120,6 @@ impl Autoscalers {
             autoscaler,
             epoch: format!("{} {}", memory.uid, memory.next_round.0),
             history: &mut memory.history,
-            selectors: &mut memory.selectors,
             warnings: &mut memory.warnings,
             status: &mut status,
         };

@@ -1,43 +1,40 @@
 //! Finds other autoscalers of the same pods, which would undo each other's work.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 
 use evenkeel_kube_api::pod::Pod;
-use evenkeel_model::{Object, Selector, Shared, Topic, World};
+use evenkeel_model::{Index, Key, Object, World};
 
 use super::api::Autoscaler;
-use super::target_of;
-use crate::scale;
+use crate::scale::group_of;
 
-/// The selectors of the neighbours' targets, kept so that a round need not ask for them again.
-pub type Selectors = HashMap<Topic, Shared<Selector>>;
+const BY_TARGET: Index<Autoscaler> =
+    Index::new("target", |autoscaler, emit| emit(&autoscaler.spec.scale_target_ref.name));
 
-/// The names of the autoscalers that select any of `pods`, this one included.
+/// The names of the autoscalers of any workload that `pods` descend from, this one included.
 pub fn controlling<'c>(
     world: &World<'c>,
     own: &Object<Autoscaler>,
-    pods: &[&Object<Pod>],
-    selectors: &mut Selectors,
-) -> Vec<&'c str> {
-    let known = std::mem::take(selectors);
-    let mut selector_of = |other: &Object<Autoscaler>| {
-        let target = target_of(world, other).ok()?;
-        let has_fixed_selector = target.kind().group == "apps";
-        let epoch = if has_fixed_selector { target.meta().uid.clone() } else { scale::spec_epoch(target) };
-        let id = Topic::of(&epoch);
-        let read = || {
-            let text = scale::read(world, target, epoch).ok()?.status.selector;
-            // A scale without a selector has no pods, though an empty selector matches all.
-            text.parse::<Selector>().ok().filter(|_| !text.trim().is_empty())
-        };
-        let selector = known.get(&id).cloned().or_else(|| read().map(Shared::new))?;
-        selectors.insert(id, selector.clone());
-        Some(selector)
-    };
-    let mut all = world.list::<Autoscaler>(&own.meta.namespace);
-    all.retain(|other| {
-        other.meta.uid == own.meta.uid
-            || selector_of(other).is_some_and(|it| pods.iter().any(|pod| it.matches(&pod.meta.labels)))
-    });
-    all.into_iter().map(|autoscaler| autoscaler.meta.name.as_str()).collect()
+    pods: &[&'c Object<Pod>],
+) -> BTreeSet<String> {
+    let namespace = &own.meta.namespace;
+    let (mut names, mut visited) = (BTreeSet::from([own.meta.name.clone()]), BTreeSet::new());
+    let mut owners: Vec<_> = pods.iter().filter_map(|pod| pod.meta.controller()).collect();
+    while let Some(owner) = owners.pop() {
+        if !visited.insert(&owner.uid) {
+            continue;
+        }
+        for other in world.find(&BY_TARGET, namespace, &owner.name) {
+            let target = &other.spec.scale_target_ref;
+            if target.kind == owner.kind && group_of(&target.api_version) == owner.group() {
+                names.insert(other.meta.name.clone());
+            }
+        }
+        if let Some(resource) = world.catalog().find(owner.group(), &owner.kind)
+            && let Ok(Some(workload)) = world.lifecycle(&Key::new(resource.kind, namespace, &owner.name))
+        {
+            owners.extend(workload.meta().controller());
+        }
+    }
+    names
 }

@@ -8,7 +8,7 @@ use super::metrics::Metrics;
 use super::pace::{History, IN_RANGE, Pace, READY};
 use super::proposal::{Proposal, propose};
 use super::replicas::{Calculator, Tolerance};
-use super::rivals::{self, Selectors};
+use super::rivals;
 use super::{Settings, target_of};
 use crate::scale::{self, Scale};
 
@@ -28,7 +28,6 @@ pub struct Round<'a> {
     pub autoscaler: &'a Object<Autoscaler>,
     pub epoch: String,
     pub history: &'a mut History,
-    pub selectors: &'a mut Selectors,
     pub warnings: &'a mut Warnings,
     /// Starts as stored, and ends as it should be while the target keeps its size.
     pub status: &'a mut Status,
@@ -177,7 +176,7 @@ impl Round<'_> {
         })?;
         let namespace = &self.autoscaler.meta.namespace;
         let pods = world.select::<Pod>(namespace, &selector);
-        let names = rivals::controlling(world, self.autoscaler, &pods, self.selectors);
+        let names = rivals::controlling(world, self.autoscaler, &pods);
         if names.len() > 1 {
             let names: Vec<_> = names.iter().map(|name| format!("{namespace}/{name}")).collect();
             let message =

@@ -69,7 +69,7 @@ impl Controller for Deployments {
 }
 
 impl Deployments {
-    /// Plans the next step, or the status once there is none. Answers whether it creates a ReplicaSet.
+    /// Plans the next step and the status. Answers whether it creates a ReplicaSet.
     fn advance(&self, world: &World, plan: &mut Plan, family: &Family) -> bool {
         let deployment = family.deployment;
         if let Some(revision) =
@@ -86,8 +86,11 @@ impl Deployments {
             if !keeps_history && (deployment.spec.paused || status::is_complete(family)) {
                 writes::prune(plan, family);
             }
-            status::report(world, plan, family, self.features);
+        } else if step.create.is_some() {
+            return creates;
         }
+        // Beside a step too, or a rollout that always has a next step would never be reported.
+        status::report(world, plan, family, self.features);
         creates
     }
 }

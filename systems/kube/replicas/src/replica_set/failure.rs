@@ -29,10 +29,10 @@ pub fn condition(world: &World, set: &ReplicaSet, missing: i64) -> Option<Condit
     })
 }
 
-/// The words that tell one kind of refusal from another, without the pod's name or any amount,
-/// which change with every try.
+/// The words that tell one refusal from another, a quota's name among them. The pod's name and
+/// any amount change with every try.
 fn gist(message: &str) -> impl Iterator<Item = &str> {
-    message.split_once("\" is ").map_or(message, |(_, why)| why).split(' ').take(3)
+    message.split_once("\" is ").map_or(message, |(_, why)| why).split(' ').take(4)
 }
 
 /// Whether the status tells of a pod refused for want of a ServiceAccount that is still missing.

@@ -12,7 +12,7 @@ mod waits;
 use std::borrow::Borrow;
 use std::marker::PhantomData;
 
-use evenkeel_kube_api::admission::explain_refusal;
+use evenkeel_kube_api::admission::{explain_refusal, refused_create};
 use evenkeel_kube_api::adoption::claim_among;
 use evenkeel_kube_api::pod::{Pod, is_active};
 use evenkeel_kube_api::template::{PodTemplate, name_prefix};
@@ -78,11 +78,11 @@ impl<T: View + Borrow<ReplicaSet>> Controller for Replicator<T> {
         let census = Census::of(set, &pods, set.spec.min_ready_seconds, world.now());
         let missing = if object.meta.is_deleting() { 0 } else { set.size() - census.active };
         let failure = failure::condition(world, set, missing);
-        let rejections = Rejections::of(&object.meta, &pods, world.memory());
+        let rejections = Rejections::of(&object.meta, set.size(), &pods, world.memory());
 
         if missing > 0 && !claimed.unsettled {
             if let Some(failure) = &failure {
-                explain_refusal(plan, key, &failure.message);
+                explain_refusal(plan, key, refused_create(world).unwrap_or(&failure.message));
             }
             if !failure::lacks_account(world, &key.namespace, set) {
                 create(world, plan, object, missing, &rejections);
@@ -113,7 +113,7 @@ fn create<T: View>(
     if let Some(time) = rejections.retry_at().filter(|time| *time > world.now()) {
         plan.wake_at(time);
         // Only replacements wait, so that the set can still be scaled up.
-        missing -= rejections.deaths();
+        missing -= rejections.to_replace();
         if rejections.rounds() > 1 {
             plan.warn(set, "BackOff", "Pods end as soon as they are made; replacing them more slowly");
         }

@@ -15,17 +15,22 @@ const DOUBLINGS: usize = 7;
 /// Deaths further apart than this have nothing to do with each other.
 const STREAK_GAP_SECONDS: i64 = 4 << DOUBLINGS;
 
-/// The latest unbroken run of early deaths: how many, by the second in which the pods were made.
+/// The latest unbroken run of early deaths.
 #[derive(Clone, Debug, Default)]
-pub struct Rejections(BTreeMap<Time, i64>);
+pub struct Rejections {
+    /// How many, by the second in which the pods were made.
+    deaths: BTreeMap<Time, i64>,
+    /// The set's size at the last of them.
+    size: i64,
+}
 
 impl Rejections {
-    pub fn of(set: &Meta, pods: &[&Object<Pod>], remembered: Option<&Self>) -> Self {
+    pub fn of(set: &Meta, size: i64, pods: &[&Object<Pod>], remembered: Option<&Self>) -> Self {
         let mut rounds = BTreeMap::new();
         for pod in pods.iter().filter(|pod| died_young(pod)) {
             *rounds.entry(pod.meta.created).or_default() += 1;
         }
-        for (made, count) in remembered.iter().flat_map(|earlier| earlier.0.range(set.created..)) {
+        for (made, count) in remembered.iter().flat_map(|earlier| earlier.deaths.range(set.created..)) {
             let seen = rounds.entry(*made).or_default();
             *seen = (*count).max(*seen);
         }
@@ -40,20 +45,24 @@ impl Rejections {
                 later.replace(*made).is_none_or(|later| later <= made.plus_seconds(STREAK_GAP_SECONDS));
             is_close && Some(*made) >= last_success
         });
-        Self(streak.collect())
+        let deaths: BTreeMap<_, _> = streak.collect();
+        let unchanged =
+            remembered.filter(|earlier| earlier.deaths.last_key_value() == deaths.last_key_value());
+        Self { deaths, size: unchanged.map_or(size, |earlier| earlier.size) }
     }
 
     pub fn rounds(&self) -> usize {
-        self.0.len()
+        self.deaths.len()
     }
 
-    pub fn deaths(&self) -> i64 {
-        self.0.values().sum()
+    /// Later rounds replaced earlier ones, so there are no more places than the set had.
+    pub fn to_replace(&self) -> i64 {
+        self.deaths.values().sum::<i64>().min(self.size)
     }
 
     /// When the dead pods may be replaced.
     pub fn retry_at(&self) -> Option<Time> {
-        self.0.last_key_value().map(|(made, _)| made.plus_seconds(1 << (self.rounds() - 1)))
+        self.deaths.last_key_value().map(|(made, _)| made.plus_seconds(1 << (self.rounds() - 1)))
     }
 }
 

@@ -134,10 +134,11 @@ fn only_replacements_of_pods_that_died_young_wait() {
             scene.put::<Pod>(pod(&format!("dead-{second}"), merged(dead, details.clone())));
         }
         others.iter().for_each(|other| drop(scene.put::<Pod>(other.clone())));
+        plan_set(&mut scene, workload(1));
         plan_set(&mut scene, workload(replicas)).actions.first().map_or(0, |write| write.count)
     };
-    assert_eq!(creates(4, json!({}), &[]), 0);
-    assert_eq!(creates(6, json!({}), &[]), 2);
+    assert_eq!(creates(1, json!({}), &[]), 0);
+    assert_eq!(creates(4, json!({}), &[]), 3, "the four dead pods held one place in turn");
     assert_eq!(creates(4, json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}), &[]), 4);
     let lasted =
         json!({"status": {"conditions": [{"type": "Ready", "lastTransitionTime": "2030-01-01T01:00:00Z"}]}});

@@ -15,6 +15,7 @@ const MOST_PODS_PER_PLAN: usize = 250;
 
 impl Fleet<'_> {
     pub fn carry_out(&self, world: &World, plan: &mut Plan, steps: &Steps) {
+        let independent = plan.actions.len();
         for pod in steps.delete.iter().take(MOST_PODS_PER_PLAN) {
             delete_pod(plan, self.set, pod);
         }
@@ -31,6 +32,7 @@ impl Fleet<'_> {
                 terms;
             create_pods(plan, self.set, &prefix, 1, pod);
         }
+        plan.put_refused_last(world, independent);
         explain_last_refusal(world, plan, self.set);
     }
 

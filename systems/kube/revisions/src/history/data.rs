@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 pub struct TemplateId {
     digest: Option<Topic>,
     /// Whether it holds `"creationTimestamp":null`, as Kubernetes wrote until 1.33.
-    pub is_old_form: bool,
+    is_old_form: bool,
 }
 
 impl TemplateId {

@@ -80,10 +80,9 @@ impl<'c> History<'c> {
         let mut revisions = claimed.owned;
         revisions.sort_by_key(|revision| (revision.number, revision.meta.created));
         let newest = revisions.last().copied();
-        let same =
-            revisions.iter().copied().filter(|revision| revision.template.is_same_as(owner.template()));
-        // Upstream sees only the new form where there are both.
-        let found = same.max_by_key(|revision| !revision.template.is_old_form);
+        // Where the template is there in both forms, the pods run the later one.
+        let found =
+            revisions.iter().copied().rfind(|revision| revision.template.is_same_as(owner.template()));
         // A newer server may fill in defaults that the revision lacks. That is no new template.
         let found = found.or(newest.filter(|newest| T::observed_revision(owner) == Some(&newest.meta.name)));
         if owner.meta.is_deleting() {

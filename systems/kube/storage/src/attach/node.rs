@@ -98,12 +98,11 @@ impl Controller for NodeVolumes {
 
         // Whatever else a node lists was attached by a plugin that we know nothing of.
         let listed = node.iter().flat_map(|node| &node.status.volumes_attached).map(|disk| disk.name.clone());
-        let mut unneeded: BTreeSet<_> = listed
+        let attached: BTreeSet<_> = listed
             .filter(|disk| is_attached_by_listing(disk) || CsiSource::from_disk_name(disk).is_some())
             .chain(attachments.iter().filter_map(|attachment| disk_of(world, attachment)))
             .collect();
-        unneeded.retain(|disk| !needs.disks.contains_key(disk));
-        let leaving = self.leaving(world, node, &needs, unneeded, plan);
+        let leaving = self.leaving(world, node, &needs, attached, plan);
 
         if let Some(node) = node {
             let mut disks = node.status.volumes_attached.clone();
@@ -134,20 +133,23 @@ impl Controller for NodeVolumes {
 }
 
 impl NodeVolumes {
-    /// The disks among `unneeded` that may be detached now.
+    /// The disks among `attached` that may be detached now.
     fn leaving(
         &self,
         world: &World,
         node: Option<&Object<Node>>,
         needs: &Needs,
-        mut unneeded: BTreeSet<String>,
+        attached: BTreeSet<String>,
         plan: &mut Plan,
     ) -> BTreeSet<String> {
         let past = world.memory::<Memory>();
         let mounted = match node {
             Some(node) => node.status.volumes_in_use.iter().cloned().collect(),
-            None => past.map(|past| past.mounted.clone()).unwrap_or_default(),
+            // The machine may still run, and only an earlier leader saw what it had mounted.
+            None => past.map_or(&attached, |past| &past.mounted).clone(),
         };
+        let mut unneeded = attached;
+        unneeded.retain(|disk| !needs.disks.contains_key(disk));
         let mut memory = Memory { mounted, ..Memory::default() };
         unneeded.retain(|disk| {
             if !memory.mounted.contains(disk) {
