@@ -74,8 +74,7 @@ impl<'c> Origin<'c> {
 pub struct Translated {
     pub csi: TranslatedSource,
     pub access_modes: [&'static str; 1],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    volume_mode: Option<&'static str>,
+    volume_mode: &'static str,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -103,7 +102,7 @@ struct SecretName {
 pub fn translate(disk: &InTreeDisk, origin: Origin) -> Result<Translated, String> {
     let driver = Migration::of_disk(disk).ok_or("FlexVolume drivers are not supported")?.driver;
     let mut csi = TranslatedSource { driver, ..TranslatedSource::default() };
-    let (mut access_mode, mut volume_mode) = ("ReadWriteOnce", None);
+    let mut access_mode = "ReadWriteOnce";
     let attributes = &mut csi.volume_attributes;
     (csi.volume_handle, csi.fs_type, csi.read_only) = match disk {
         InTreeDisk::AwsElasticBlockStore(ebs) => {
@@ -113,7 +112,6 @@ pub fn translate(disk: &InTreeDisk, origin: Origin) -> Result<Translated, String
         InTreeDisk::GcePersistentDisk(pd) => {
             let partition = (pd.partition != 0).then(|| pd.partition.to_string());
             attributes.insert("partition", partition.unwrap_or_default());
-            volume_mode = Some("Filesystem");
             if pd.read_only {
                 access_mode = "ReadOnlyMany";
             }
@@ -152,7 +150,7 @@ pub fn translate(disk: &InTreeDisk, origin: Origin) -> Result<Translated, String
         }
         InTreeDisk::Iscsi(_) | InTreeDisk::Fc(_) | InTreeDisk::FlexVolume(_) => Default::default(),
     };
-    Ok(Translated { csi, access_modes: [access_mode], volume_mode })
+    Ok(Translated { csi, access_modes: [access_mode], volume_mode: "Filesystem" })
 }
 
 fn non_empty(key: &'static str, value: &str) -> Option<(&'static str, String)> {

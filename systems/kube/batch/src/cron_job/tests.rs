@@ -1,4 +1,4 @@
-use evenkeel_model::{Scene, Wait};
+use evenkeel_model::{Failure, Refusal, Scene, Verb, Wait};
 use serde_json::{Value, json};
 
 use super::*;
@@ -169,4 +169,14 @@ fn the_oldest_finished_jobs_are_pruned() {
         put_job(&mut scene, name, json!({"startTime": Time::from_second(started), "conditions": conditions}));
     }
     assert_eq!(outline(&mut scene, &key), "delete b, delete f, why CronJobSuspended");
+}
+
+#[test]
+fn a_job_that_cannot_be_pruned_holds_up_no_run() {
+    let (mut scene, key) = hourly(json!({"failedJobsHistoryLimit": 0}));
+    let target = put_job(&mut scene, "f", json!({"conditions": [{"type": "Failed", "status": "True"}]}));
+    let refusal = Refusal::new(403, "Forbidden", "a policy keeps it");
+    scene.failure = Some(Failure { verb: Verb::Delete, target, refusal, at: scene.now });
+    let verbs: Vec<_> = scene.plan(&CRON_JOBS, &key).actions.iter().map(|write| write.verb()).collect();
+    assert_eq!(verbs, [Verb::Create, Verb::Delete]);
 }

@@ -32,6 +32,20 @@ fn one_slice_serves_as_placeholder_and_for_endpoints() {
 }
 
 #[test]
+fn under_a_local_policy_a_terminating_endpoint_is_withdrawn_at_once() {
+    for (policy, urgency) in [("Cluster", Urgency::Announcement), ("Local", Urgency::Withdrawal)] {
+        let (mut scene, key) = web();
+        scene.change(&key, &json!({"spec": {"externalTrafficPolicy": policy}}));
+        add_pod(&mut scene, 1, true);
+        let leaving = add_pod(&mut scene, 2, true);
+        scene.change(&leaving, &deleted());
+        settle(&mut scene, &SLICES, &key);
+        scene.remove(&leaving);
+        assert_eq!(scene.plan(&SLICES, &key).actions[0].urgency, urgency);
+    }
+}
+
+#[test]
 fn additions_that_fit_no_slice_whole_get_a_new_one() {
     let (mut scene, key) = web();
     let mut add = |numbers: std::ops::Range<usize>| {

@@ -178,6 +178,7 @@ fn the_failure_condition_changes_only_with_the_kind_of_refusal() {
     let mut reports = |message| refuse(&mut world, &key, message).reports.len();
     assert_eq!(reports("pods \"web-a\" is forbidden: exceeded quota: q, used: pods=1"), 1);
     assert_eq!(reports("pods \"web-b\" is forbidden: exceeded quota: q, used: pods=2"), 0);
+    assert_eq!(reports("pods \"web-b\" is forbidden: exceeded quota: other, used: pods=2"), 1);
     assert_eq!(reports("pods \"web-c\" is forbidden: violates PodSecurity \"restricted\""), 1);
     let plan = world.plan(&key);
     assert_eq!((plan.reports.len(), waits(&plan)), (0, vec!["RefusedByAdmission"]));

@@ -76,6 +76,14 @@ fn an_unready_node_loses_a_disk_after_six_minutes_unless_that_is_turned_off() {
 }
 
 #[test]
+fn a_new_leader_takes_a_deleted_nodes_disks_for_mounted() {
+    let (mut scene, node) = left_mounted();
+    scene.remove(&node);
+    scene.memory = None;
+    assert!(scene.plan(&NODES, &node).is_quiet());
+}
+
+#[test]
 fn deleting_a_node_unmounts_nothing() {
     let (mut scene, node) = left_mounted();
     scene.remove(&node);
