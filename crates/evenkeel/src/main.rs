@@ -1,12 +1,15 @@
 //! The controllers of a Kubernetes control plane, in one quiet program.
 
+mod cluster_version;
 mod controller_manager;
 mod output;
 mod process;
+mod release;
 mod run;
 mod shadow;
 mod systems;
 mod up;
+mod version;
 mod why;
 
 use std::process::ExitCode;
@@ -32,6 +35,12 @@ enum Command {
     Why(Box<why::Why>),
     /// Stand in for kube-controller-manager, with its flags
     ControllerManager(Box<controller_manager::ControllerManager>),
+    /// Stand in for OpenShift's cluster version operator, with its flags
+    #[command(subcommand)]
+    ClusterVersion(Box<cluster_version::ClusterVersion>),
+    /// Check and compare releases, and follow an update
+    #[command(subcommand)]
+    Release(Box<release::Release>),
 }
 
 // One thread is enough for the busiest control plane, and costs the least.
@@ -44,6 +53,8 @@ async fn main() -> ExitCode {
         Command::Shadow(command) => Ok(command.run().await),
         Command::Why(command) => command.run().await,
         Command::ControllerManager(command) => command.run().await,
+        Command::ClusterVersion(command) => command.run().await,
+        Command::Release(command) => command.run().await,
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -7,8 +7,8 @@ use evenkeel_client::Client;
 use evenkeel_engine::Options;
 use evenkeel_kube_manager::Purpose;
 
-use crate::process;
 use crate::systems::{ClusterFlags, SystemFlags};
+use crate::{process, version};
 
 #[derive(Args)]
 pub struct Run {
@@ -36,6 +36,7 @@ impl Run {
         for system in &mut systems {
             system.election.take_if(|_| !self.leader_elect);
         }
+        version::make_room_for_lease(&client, &systems).await?;
         let options =
             Options { account_credentials: self.use_service_account_credentials, ..Options::default() };
         evenkeel_engine::run(client, systems, options, shutdown).await?;

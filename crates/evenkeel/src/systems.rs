@@ -8,10 +8,14 @@ use evenkeel_engine::{Election, System};
 use evenkeel_kube_manager::{ControllerFlags, Purpose};
 use evenkeel_model::Controllers;
 
+use crate::version::{self, VersionFlags};
+
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum SystemName {
     /// The controllers of kube-controller-manager
     Kube,
+    /// OpenShift's cluster version operator
+    Version,
 }
 
 #[derive(Args)]
@@ -37,6 +41,8 @@ pub struct SystemFlags {
     systems: Vec<SystemName>,
     #[command(flatten, next_help_heading = "Flags of the kube system")]
     kube: ControllerFlags,
+    #[command(flatten, next_help_heading = "Flags of the version system")]
+    version: VersionFlags,
 }
 
 impl SystemFlags {
@@ -46,6 +52,11 @@ impl SystemFlags {
         if self.systems.contains(&SystemName::Kube) {
             let election = Some(Election::new("kube-system", "kube-controller-manager"));
             systems.push(System { name: "kube", controllers: self.kube.controllers(purpose)?, election });
+        }
+        if self.systems.contains(&SystemName::Version) {
+            systems.push(self.version.system()?);
+        } else {
+            anyhow::ensure!(self.version.release.is_none(), "--release needs version among the --systems");
         }
         Ok(systems)
     }
@@ -57,6 +68,9 @@ impl SystemFlags {
 
     /// The controllers for `why`, with planners that only explain.
     pub fn explainers(&self) -> anyhow::Result<Controllers> {
-        Ok([self.observers()?, evenkeel_kube_replicas::explainers()].concat())
+        // The version system has written what it waits for into the status, so no release is pulled.
+        let systems = self.systems(Purpose::Observing)?.into_iter().filter(|it| it.name != version::SYSTEM);
+        let planners = systems.flat_map(|system| system.controllers).collect();
+        Ok([planners, evenkeel_kube_replicas::explainers(), evenkeel_version_operator::explainers()].concat())
     }
 }

@@ -15,8 +15,8 @@ use evenkeel_sandbox::{Binaries, ControlPlane, Failure, Pki, find_on_path, simul
 use tokio::sync::{oneshot, watch};
 use tracing::Level;
 
-use crate::process;
 use crate::systems::{SystemFlags, SystemName};
+use crate::{process, version};
 
 const SERVER_CHECK_PERIOD: Duration = Duration::from_millis(250);
 /// Admission refuses pods until this exists.
@@ -34,6 +34,9 @@ pub struct Up {
     /// The systems to run
     #[arg(long, value_delimiter = ',', default_value = "kube")]
     systems: Vec<SystemName>,
+    /// The release that the version system installs: a folder or an image
+    #[arg(long, value_name = "DIR|IMAGE")]
+    release: Option<String>,
     /// 1 or more logs changes; 4 or more also status writes and retries
     #[arg(short, long = "verbosity", value_name = "LEVEL", default_value = "0")]
     verbosity: u8,
@@ -58,7 +61,7 @@ impl Up {
         });
         let mut shutdown = pin!(process::shutdown()?);
         // A mistyped flag should not cost a start.
-        self.system_flags(Vec::new());
+        self.system_flags(Vec::new()).observers()?;
 
         let options = evenkeel_sandbox::Options { dir: self.dir.clone(), ..Default::default() };
         let starting = in_background(move || {
@@ -88,6 +91,7 @@ impl Up {
     fn system_flags(&self, defaults: Vec<String>) -> SystemFlags {
         let names = self.systems.iter().filter_map(ValueEnum::to_possible_value);
         let systems = names.map(|name| format!("--systems={}", name.get_name()));
+        let systems = systems.chain(self.release.iter().map(|release| format!("--release={release}")));
         ControllerLine::parse_from(systems.chain(defaults).chain(self.controller_flags.iter().cloned())).flags
     }
 
@@ -97,11 +101,16 @@ impl Up {
             .systems(evenkeel_kube_manager::Purpose::Acting { trusted: &[] })?;
         // The folder's lock keeps out a second `up`, and a lease left by kill -9 would delay the next.
         systems.iter_mut().for_each(|system| system.election = None);
+        // A release may hold anything, which only the admin may write.
+        let (releases, systems): (Vec<_>, _) = systems.into_iter().partition(|it| it.name == version::SYSTEM);
         let simulated =
             System { name: "simulation", controllers: simulation::controllers(self.nodes), election: None };
 
         let (stop, stopping) = watch::channel(());
-        let engine = async |kubeconfig: &Path, systems, options| {
+        let engine = async |kubeconfig: &Path, systems: Vec<System>, options| {
+            if systems.is_empty() {
+                return Ok(());
+            }
             let connection = Connection { kubeconfig: Some(kubeconfig.into()), ..Connection::default() };
             let stopped = async { drop(stopping.clone().changed().await) };
             anyhow::Ok(
@@ -118,6 +127,7 @@ impl Up {
         tokio::try_join!(
             engine(plane.manager_kubeconfig(), systems, as_manager),
             engine(plane.admin_kubeconfig(), vec![simulated], as_kubelet),
+            engine(plane.admin_kubeconfig(), releases, options()),
             async {
                 shutdown.await;
                 drop(stop);

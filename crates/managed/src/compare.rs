@@ -15,14 +15,35 @@ pub struct Manager {
     pub predecessors: &'static [&'static str],
 }
 
-/// True if `live` has every desired value, and the manager owns nothing that is no longer desired.
+/// True if `live` has every desired value, and the manager owns those fields and no others.
 /// Defaults and other people's fields make no difference. `live` includes `managedFields`.
 pub fn is_current(manager: Manager, live: &Value, desired: &Value) -> bool {
     let owned = ownership::applied_by(manager.name, live, desired["apiVersion"].as_str().unwrap_or_default());
-    covers(live, desired, owned, false) && owned.is_none_or(|owned| !has_leftovers(owned, desired))
+    covers(live, desired, owned, false)
+        && owned.is_none_or(|owned| !has_leftovers(owned, desired) && owns_object(owned, desired))
 }
 
-type Fields = Map<String, Value>;
+/// Whoever changes a field takes it over. That shows an addition inside an atomic value, which
+/// would otherwise pass for a default.
+fn owns_object(owned: &Fields, desired: &Value) -> bool {
+    let parts = desired.as_object().into_iter().flatten();
+    parts.filter(|(name, _)| !["apiVersion", "kind", "metadata"].contains(&name.as_str())).all(
+        |(name, part)| owns(owned.get(&format!("f:{name}")).and_then(Value::as_object), part),
+    )
+}
+
+fn owns(owned: Option<&Fields>, desired: &Value) -> bool {
+    match (owned, desired) {
+        (None, desired) => is_zero(desired),
+        (Some(whole), _) if whole.is_empty() => true,
+        (Some(owned), Value::Object(fields)) => (fields.iter())
+            .all(|(name, field)| owns(owned.get(&format!("f:{name}")).and_then(Value::as_object), field)),
+        (Some(owned), Value::Array(items)) => items.iter().all(|item| owns(item_fields(owned, item), item)),
+        _ => true,
+    }
+}
+
+pub type Fields = Map<String, Value>;
 
 /// Quantities come back in their canonical form, which may not be how they were written.
 const HOLD_QUANTITIES: [&str; 9] = [
@@ -85,7 +106,7 @@ fn has_identity(item: &Value) -> bool {
 }
 
 fn item_fields<'f>(owned: &'f Fields, item: &Value) -> Option<&'f Fields> {
-    owned.iter().find(|(path, _)| names_item(path, item))?.1.as_object()
+    owned.iter().find(|(step, _)| names_item(step, item))?.1.as_object()
 }
 
 /// Whether a step of a field set, `k:{"name":"a"}` or `v:"a"`, stands for this item.
@@ -104,7 +125,7 @@ fn names_item(step: &str, item: &Value) -> bool {
     }
 }
 
-fn has_leftovers(owned: &Fields, desired: &Value) -> bool {
+pub fn has_leftovers(owned: &Fields, desired: &Value) -> bool {
     owned.iter().filter(|(step, _)| *step != ".").any(|(step, below)| {
         let wanted = match step.strip_prefix("f:") {
             Some(field) => desired.get(field),

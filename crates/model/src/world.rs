@@ -142,15 +142,24 @@ impl<'c> World<'c> {
     /// One whole object of any kind, such as a Secret that is used, fetched again for each new
     /// version. Only the kind's metadata is watched.
     pub fn document<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, Unavailable> {
-        let Some(cached) = self.versioned(key)? else { return Ok(None) };
-        match self
-            .ask(Query::read(key.path()).as_of(&cached.meta().resource_version))
-            .map(Answer::json)
-            .transpose()
-        {
+        let fetched = self.poll_document(key);
+        self.reads.borrow_mut().incomplete |= fetched.is_none();
+        fetched.unwrap_or(Ok(None))
+    }
+
+    /// [`Self::document`] for a planner that has something to do meanwhile: `None` voids nothing.
+    pub fn poll_document<T: DeserializeOwned>(&self, key: &Key) -> Option<Result<Option<T>, Unavailable>> {
+        let version = match self.versioned(key) {
+            Ok(Some(cached)) => &cached.meta().resource_version,
+            absent => return Some(absent.map(|_| None)),
+        };
+        let query = Query { account: self.account, ..Query::read(key.path()).as_of(version) };
+        Some(match self.answer(query)?.json() {
             Err(refusal) if refusal.is_not_found() => Ok(None),
-            fetched => fetched.map_err(|refusal| Unavailable(format!("cannot read {key}: {refusal}"))),
-        }
+            fetched => {
+                fetched.map(Some).map_err(|refusal| Unavailable(format!("cannot read {key}: {refusal}")))
+            }
+        })
     }
 
     /// A fact from outside the watches. `None` voids the plan until the answer is there.
