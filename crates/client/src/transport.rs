@@ -37,7 +37,15 @@ pub struct Request {
 
 impl Request {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), accept: JSON, content_type: JSON, body: Vec::new(), token: None, user: None }
+        Self {
+            method,
+            path: path.into(),
+            accept: JSON,
+            content_type: JSON,
+            body: Vec::new(),
+            token: None,
+            user: None,
+        }
     }
 
     #[must_use]

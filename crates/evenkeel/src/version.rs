@@ -70,8 +70,11 @@ pub struct OperatorFlags {
 
 impl OperatorFlags {
     pub fn settings(&self, local: Option<LocalRelease>) -> Result<Settings> {
-        let always_enabled: Vec<_> = self.always_enable_capabilities.iter().filter(|it| !it.is_empty()).cloned().collect();
-        if let Some(unknown) = always_enabled.iter().find(|name| capabilities::built_in().all(|it| it != *name)) {
+        let always_enabled: Vec<_> =
+            self.always_enable_capabilities.iter().filter(|it| !it.is_empty()).cloned().collect();
+        if let Some(unknown) =
+            always_enabled.iter().find(|name| capabilities::built_in().all(|it| it != *name))
+        {
             bail!("--always-enable-capabilities: {unknown:?} is not a capability");
         }
         Ok(Settings {
@@ -112,7 +115,8 @@ pub fn locate(release: &str) -> Result<LocalRelease> {
         ensure!(folder.join(RELEASE_FOLDER).is_dir(), "{release} is no release: it has no {RELEASE_FOLDER}/");
         return Ok(LocalRelease { image: format!("file://{}", folder.display()), folder: Some(folder) });
     }
-    let is_image = release.parse::<Reference>().is_ok_and(|it| release.starts_with(&format!("{}/", it.registry())));
+    let is_image =
+        release.parse::<Reference>().is_ok_and(|it| release.starts_with(&format!("{}/", it.registry())));
     ensure!(is_image, "{release} is neither a folder nor an image such as REGISTRY/NAME@sha256:DIGEST");
     Ok(LocalRelease { image: release.to_owned(), folder: None })
 }

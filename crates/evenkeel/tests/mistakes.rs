@@ -71,7 +71,7 @@ fn an_unreachable_server() {
     std::thread::scope(|scope| {
         for command in BOTH {
             let (kubeconfig, expected) = (&server.kubeconfig, &expected);
- scope.spawn(move || assert_fails(command, kubeconfig, &[], expected));
+            scope.spawn(move || assert_fails(command, kubeconfig, &[], expected));
         }
     });
 }

@@ -27,9 +27,9 @@ pub fn is_current(manager: Manager, live: &Value, desired: &Value) -> bool {
 /// would otherwise pass for a default.
 fn owns_object(owned: &Fields, desired: &Value) -> bool {
     let parts = desired.as_object().into_iter().flatten();
-    parts.filter(|(name, _)| !["apiVersion", "kind", "metadata"].contains(&name.as_str())).all(
-        |(name, part)| owns(owned.get(&format!("f:{name}")).and_then(Value::as_object), part),
-    )
+    parts
+        .filter(|(name, _)| !["apiVersion", "kind", "metadata"].contains(&name.as_str()))
+        .all(|(name, part)| owns(owned.get(&format!("f:{name}")).and_then(Value::as_object), part))
 }
 
 fn owns(owned: Option<&Fields>, desired: &Value) -> bool {

@@ -179,7 +179,8 @@ fn tidy(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             // Somebody else fills these in, and would be fought over an empty one.
-            let is_placeholder = |name: &str, it: &Value| matches!(name, "caBundle" | "clusterIP") && it == "";
+            let is_placeholder =
+                |name: &str, it: &Value| matches!(name, "caBundle" | "clusterIP") && it == "";
             fields.retain(|name, field| !field.is_null() && !is_placeholder(name, field));
             if let Some(Value::Array(variables)) = fields.get_mut("env") {
                 drop_overridden(variables);

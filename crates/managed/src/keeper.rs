@@ -204,7 +204,14 @@ impl<'w, 'c> Keeper<'w, 'c> {
                 && self.world.catalog().served(key.kind).is_some_and(|resource| !resource.aggregated)
         };
         if meta.generation > 0 && (["apps", "batch", DEFINITION.group].contains(&group) || is_custom()) {
-            Topic::of((&meta.uid, meta.generation, &meta.labels, &meta.annotations, &*meta.owners, &meta.finalizers))
+            Topic::of((
+                &meta.uid,
+                meta.generation,
+                &meta.labels,
+                &meta.annotations,
+                &*meta.owners,
+                &meta.finalizers,
+            ))
         } else {
             Topic::of((&meta.uid, &meta.resource_version))
         }
@@ -214,14 +221,15 @@ impl<'w, 'c> Keeper<'w, 'c> {
     fn body_of(&mut self, desired: &Desired) -> Value {
         let (key, mut body) = (&desired.key, desired.body());
         let setback = self.ledger.setbacks.get(key);
-        let named: Vec<String> = setback.iter().flat_map(|it| it.undeclared_fields()).map(Into::into).collect();
+        let named: Vec<String> =
+            setback.iter().flat_map(|it| it.undeclared_fields()).map(Into::into).collect();
         if named.is_empty() && !self.ledger.undeclared.contains_key(key) {
             return body;
         }
         let definition = self.world.metadata(&Key::new(DEFINITION, "", &key.kind.to_string())).ok().flatten();
         let basis = Topic::of((desired.digest(), definition.map(|it| it.meta().generation)));
-        let is_sure =
-            definition.is_none() || setback.is_some_and(|it| it.count >= REFUSALS_BEFORE_DOUBTING_A_CUSTOM_FIELD);
+        let is_sure = definition.is_none()
+            || setback.is_some_and(|it| it.count >= REFUSALS_BEFORE_DOUBTING_A_CUSTOM_FIELD);
         let (known_for, fields) = self.ledger.undeclared.entry(key.clone()).or_insert((basis, Vec::new()));
         if std::mem::replace(known_for, basis) != basis {
             fields.clear();
@@ -238,7 +246,13 @@ impl<'w, 'c> Keeper<'w, 'c> {
     /// The engine holds back all that follows a refused write, and names one refusal at a time. So
     /// a refusal is followed by an empty plan, which clears its backoff, and a kind with refusals
     /// is written one object at a time.
-    fn write(&mut self, plan: &mut Plan, key: &Key, digest: u64, add: impl FnOnce(&mut Plan)) -> Standing<'c> {
+    fn write(
+        &mut self,
+        plan: &mut Plan,
+        key: &Key,
+        digest: u64,
+        add: impl FnOnce(&mut Plan),
+    ) -> Standing<'c> {
         let (now, setbacks) = (self.world.now(), &mut self.ledger.setbacks);
         if setbacks.get_mut(key).is_some_and(|setback| *setback.digest.get_or_insert(digest) != digest) {
             setbacks.remove(key);
@@ -252,7 +266,10 @@ impl<'w, 'c> Keeper<'w, 'c> {
             None if is_crowded => {}
             None => add(plan),
         }
-        match setback.filter(|setback| setback.undeclared_fields().next().is_none() || setback.count > REFUSALS_BEFORE_DOUBTING_A_CUSTOM_FIELD) {
+        match setback.filter(|setback| {
+            setback.undeclared_fields().next().is_none()
+                || setback.count > REFUSALS_BEFORE_DOUBTING_A_CUSTOM_FIELD
+        }) {
             Some(setback) => Standing::Blocked(Obstacle::Refused(setback.refusal.clone())),
             None => Standing::Changing,
         }

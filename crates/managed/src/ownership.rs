@@ -58,13 +58,20 @@ fn seize(entry: &mut Value, path: &[&str], desired: &Value) -> Option<Value> {
 /// Whether somebody has added a field below `path`.
 pub fn is_intruded(manager: Manager, live: &Value, path: &[&str], desired: &Value) -> bool {
     entries(live)
-        .filter(|it| is_comparable(it, live) && !is_apply_by(it, manager.name) && !is_predecessor(it, manager))
+        .filter(|it| {
+            is_comparable(it, live) && !is_apply_by(it, manager.name) && !is_predecessor(it, manager)
+        })
         .any(|entry| seize(&mut entry.clone(), path, desired).is_some())
 }
 
 /// The patch that hands the manager its predecessors' fields, and what others added below
 /// `exclusive`, if there are any. The next apply then removes those that are not desired.
-pub fn takeover(manager: Manager, live: &Value, exclusive: Option<&[&str]>, desired: &Value) -> Option<Value> {
+pub fn takeover(
+    manager: Manager,
+    live: &Value,
+    exclusive: Option<&[&str]>,
+    desired: &Value,
+) -> Option<Value> {
     let (mut fields, mut kept, mut gained) = (json!({}), Vec::new(), false);
     for mut entry in entries(live).cloned() {
         let comparable = is_comparable(&entry, live);
@@ -73,7 +80,9 @@ pub fn takeover(manager: Manager, live: &Value, exclusive: Option<&[&str]>, desi
             json_patch::merge(&mut fields, &entry["fieldsV1"]);
             continue;
         }
-        if let Some(taken) = exclusive.filter(|_| comparable).and_then(|path| seize(&mut entry, path, desired)) {
+        if let Some(taken) =
+            exclusive.filter(|_| comparable).and_then(|path| seize(&mut entry, path, desired))
+        {
             gained = true;
             json_patch::merge(&mut fields, &taken);
         }

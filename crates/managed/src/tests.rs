@@ -59,20 +59,28 @@ fn a_predecessors_fields_are_inherited_once() {
 fn an_addition_inside_an_atomic_value_is_drift() {
     let wanted = desired(json!({"type": "a", "rules": [{"verbs": ["get"]}]}));
     let stored = json!({"type": "a", "rules": [{"verbs": ["get"], "resourceNames": ["x"]}]});
-    assert!(is_current(MANAGER, &live(stored.clone(), "us", "Apply", json!({"f:type": {}, "f:rules": {}})), &wanted));
+    assert!(is_current(
+        MANAGER,
+        &live(stored.clone(), "us", "Apply", json!({"f:type": {}, "f:rules": {}})),
+        &wanted
+    ));
     assert!(!is_current(MANAGER, &live(stored, "us", "Apply", json!({"f:type": {}})), &wanted));
 }
 
 #[test]
 fn only_what_others_add_below_an_exclusive_path_is_seized() {
-    let fields = json!({"f:metadata": {"f:labels": {"f:a": {}}}, "f:spec": {"f:pod": {"f:x": {}}, "f:y": {}}});
+    let fields =
+        json!({"f:metadata": {"f:labels": {"f:a": {}}}, "f:spec": {"f:pod": {"f:x": {}}, "f:y": {}}});
     let (mut stored, wanted) = (live(json!({}), "them", "Update", fields), json!({"spec": {"pod": {}}}));
     assert!(!ownership::is_intruded(MANAGER, &stored, &["spec", "other"], &wanted));
     assert!(ownership::is_intruded(MANAGER, &stored, &["spec", "pod"], &wanted));
     let patch = ownership::takeover(MANAGER, &stored, Some(&["spec", "pod"]), &wanted).unwrap();
     json_patch::merge(&mut stored, &patch);
     let entries = &stored["metadata"]["managedFields"];
-    assert_eq!(entries[0]["fieldsV1"], json!({"f:metadata": {"f:labels": {"f:a": {}}}, "f:spec": {"f:y": {}}}));
+    assert_eq!(
+        entries[0]["fieldsV1"],
+        json!({"f:metadata": {"f:labels": {"f:a": {}}}, "f:spec": {"f:y": {}}})
+    );
     assert_eq!(entries[1]["fieldsV1"], json!({"f:spec": {"f:pod": {"f:x": {}}}}));
 }
 
@@ -82,8 +90,7 @@ fn fields_that_the_kind_lacks_are_read_from_the_refusal_and_removed() {
                    declared in schema\n  .spec.containers[name=\"a.b\"].junk: field not declared in schema";
     let refusal = evenkeel_model::Refusal::new(500, "", message);
     let setback = setback::Setback { refusal, count: 1, retry_at: Default::default(), digest: None };
-    let mut body =
-        json!({"roleRef": {"name": "r", "namespace": "n"}, "spec": {"containers": [{"name": "a.b", "junk": 1}]}});
+    let mut body = json!({"roleRef": {"name": "r", "namespace": "n"}, "spec": {"containers": [{"name": "a.b", "junk": 1}]}});
     setback.undeclared_fields().for_each(|path| setback::remove_field(&mut body, path));
     assert_eq!(body, json!({"roleRef": {"name": "r"}, "spec": {"containers": [{"name": "a.b"}]}}));
 }

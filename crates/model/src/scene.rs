@@ -169,7 +169,8 @@ impl Scene {
         let decode =
             |object: &Value| source.decode(Encoding::Json, object.to_string().as_bytes()).expect("metadata");
         let labels: crate::Selector = source.label_selector.unwrap_or_default().parse().expect("a selector");
-        let objects = objects.map(|(_, object)| decode(object)).filter(|it| labels.matches(&it.meta().labels));
+        let objects =
+            objects.map(|(_, object)| decode(object)).filter(|it| labels.matches(&it.meta().labels));
         Listing { scope: Scope::all(), version: 1, objects: objects.collect() }
     }
 }

@@ -42,7 +42,11 @@ fn concurrency_policies_match_upstream() {
     differential(|ns| {
         for policy in ["Allow", "Forbid", "Replace"] {
             let name = policy.to_lowercase();
-            create_since(ns, cron_job(&name, "run", json!({"schedule": yearly(first), "concurrencyPolicy": policy})), last);
+            create_since(
+                ns,
+                cron_job(&name, "run", json!({"schedule": yearly(first), "concurrencyPolicy": policy})),
+                last,
+            );
             wait_for_run(ns, &name, first);
             running_pod(ns, &format!("app={name}"));
             reschedule(ns, &name, second);
@@ -63,7 +67,8 @@ fn concurrency_policies_match_upstream() {
 fn history_and_missing_jobs_match_upstream() {
     let [last, first, second] = [3, 2, 1].map(hours_ago);
     differential(|ns| {
-        let spec = json!({"schedule": yearly(first), "successfulJobsHistoryLimit": 1, "failedJobsHistoryLimit": 0});
+        let spec =
+            json!({"schedule": yearly(first), "successfulJobsHistoryLimit": 1, "failedJobsHistoryLimit": 0});
         for (name, simulation) in [("good", "succeed"), ("bad", "fail"), ("lost", "run")] {
             create_since(ns, cron_job(name, simulation, spec.clone()), last);
         }

@@ -14,7 +14,10 @@ fn every_mode_completes_as_upstream() {
             ("counted", json!({"completions": 3, "parallelism": 2})),
             ("queue", json!({"parallelism": 2})),
             ("empty", json!({"completions": 0})),
-            (&long_name, json!({"completionMode": "Indexed", "completions": 3, "parallelism": 2, "template": with_init})),
+            (
+                &long_name,
+                json!({"completionMode": "Indexed", "completions": 3, "parallelism": 2, "template": with_init}),
+            ),
         ];
         for (name, spec) in &jobs {
             ns.create(job(name, "succeed", spec.clone()));
@@ -40,7 +43,9 @@ fn limits_fail_a_job_as_upstream() {
         ends(ns, "retried", "Failed", "BackoffLimitExceeded");
         ns.wait_for_event("late", "DeadlineExceeded");
 
-        let born = |pod: &Value| pod["metadata"]["creationTimestamp"].as_str().unwrap().parse::<Timestamp>().unwrap();
+        let born = |pod: &Value| {
+            pod["metadata"]["creationTimestamp"].as_str().unwrap().parse::<Timestamp>().unwrap()
+        };
         let pods = ns.list("pods", "app=retried");
         assert!(born(&pods[0]).duration_since(born(&pods[1])).abs().as_secs() >= 10);
         jobs_and_pods(ns)
@@ -68,7 +73,11 @@ fn suspending_and_scaling_match_upstream() {
         wait_for_status(ns, "elastic", json!({"completedIndexes": "2", "ready": 2}));
         change("elastic", json!({"completions": 1, "parallelism": 1}));
         for name in ["work", "elastic"] {
-            wait_for_status(ns, name, json!({"ready": 1, "terminating": 0, "failed": null, "succeeded": null}));
+            wait_for_status(
+                ns,
+                name,
+                json!({"ready": 1, "terminating": 0, "failed": null, "succeeded": null}),
+            );
         }
         ns.wait_for_event("work", "Resumed");
         (unstarted, jobs_and_pods(ns))

@@ -11,7 +11,8 @@ const SIMULATE: &str = "evenkeel.dev/simulate";
 
 /// The spec of a Job whose pods behave as `simulation` says.
 fn job_spec(name: &str, simulation: &str, spec: Value) -> Value {
-    let changes = json!({"metadata": {"annotations": {SIMULATE: simulation}}, "spec": {"restartPolicy": "Never"}});
+    let changes =
+        json!({"metadata": {"annotations": {SIMULATE: simulation}}, "spec": {"restartPolicy": "Never"}});
     merged(json!({"template": merged(pod_template(name), changes)}), spec)
 }
 
@@ -21,12 +22,17 @@ fn job(name: &str, simulation: &str, spec: Value) -> Value {
 
 /// A Job whose indexes all run at once, until the test ends them.
 fn indexed(name: &str, count: usize, spec: Value) -> Value {
-    job(name, "run", merged(json!({"completionMode": "Indexed", "completions": count, "parallelism": count}), spec))
+    job(
+        name,
+        "run",
+        merged(json!({"completionMode": "Indexed", "completions": count, "parallelism": count}), spec),
+    )
 }
 
 fn cron_job(name: &str, simulation: &str, spec: Value) -> Value {
     let metadata = json!({"labels": {"app": name}, "annotations": {"note": "<größe & co>"}});
-    let template = json!({"metadata": metadata, "spec": job_spec(name, simulation, json!({"backoffLimit": 0}))});
+    let template =
+        json!({"metadata": metadata, "spec": job_spec(name, simulation, json!({"backoffLimit": 0}))});
     let spec = merged(json!({"timeZone": "UTC", "jobTemplate": template}), spec);
     json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": name}, "spec": spec})
 }
@@ -38,7 +44,8 @@ fn of_index(job: &str, index: usize) -> String {
 /// Waits for a selected pod that runs and is not being deleted.
 #[track_caller]
 fn running_pod(ns: &Namespace, selector: &str) -> Value {
-    let runs = |pod: &Value| pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null();
+    let runs =
+        |pod: &Value| pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null();
     ns.wait_for_list("pods", selector, |pods| pods.iter().any(runs)).into_iter().find(runs).unwrap()
 }
 

@@ -10,13 +10,15 @@ fn on_code(action: &str, code: i32) -> Value {
 fn failure_rules_match_upstream() {
     differential(|ns| {
         let disrupted = json!({"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]});
-        let spec = json!({"backoffLimit": 0, "podFailurePolicy": {"rules": [disrupted, on_code("FailJob", 42)]}});
+        let spec =
+            json!({"backoffLimit": 0, "podFailurePolicy": {"rules": [disrupted, on_code("FailJob", 42)]}});
         ns.create(job("fatal", "fail code=42", spec.clone()));
         ns.create(job("unmatched", "fail code=1", spec.clone()));
         ns.create(job("evicted", "run", spec));
 
         let pod = running_pod(ns, "app=evicted");
-        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(&pod)}});
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(&pod)}});
         ns.request("POST", &ns.path("pods", &format!("{}/eviction", name_of(&pod))), eviction).success();
         end_pod(ns, "app=evicted", "succeed");
 
@@ -33,7 +35,14 @@ fn limits_for_each_index_match_upstream() {
         let rules = json!({"rules": [on_code("FailIndex", 42), on_code("Ignore", 7)]});
         ns.create(indexed("each", 4, json!({"backoffLimitPerIndex": 1, "podFailurePolicy": rules})));
         ns.create(indexed("most", 2, json!({"backoffLimitPerIndex": 0, "maxFailedIndexes": 0})));
-        let fates = [(2, "fail"), (3, "fail code=7"), (0, "succeed"), (1, "fail code=42"), (2, "fail"), (3, "succeed")];
+        let fates = [
+            (2, "fail"),
+            (3, "fail code=7"),
+            (0, "succeed"),
+            (1, "fail code=42"),
+            (2, "fail"),
+            (3, "succeed"),
+        ];
         wait_for_status(ns, "most", json!({"ready": 2}));
         end_pod(ns, &of_index("most", 1), "fail");
         for (index, fate) in fates {

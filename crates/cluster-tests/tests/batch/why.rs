@@ -8,7 +8,8 @@ fn has_causes(ns: &Namespace, expected: &[&str]) {
     let reasons = || {
         let listing = ns.cluster().evenkeel(&["why", "-n", ns.name(), "-o", "json"]).success();
         let causes: Value = serde_json::from_str(&listing).unwrap();
-        let mut reasons: Vec<_> = items(&causes).iter().map(|it| it["reason"].as_str().unwrap().to_owned()).collect();
+        let mut reasons: Vec<_> =
+            items(&causes).iter().map(|it| it["reason"].as_str().unwrap().to_owned()).collect();
         reasons.retain(|reason| reason != "PodFailed");
         reasons.sort();
         reasons
@@ -26,13 +27,17 @@ fn stuck_jobs() {
     ns.create(job("lost", "run", json!({"template": {"spec": {"serviceAccountName": "ghost"}}})));
     ns.create(job("healthy", "run", json!({})));
     ns.wait_for_event("lost", "FailedCreate");
-    has_causes(&ns, &["JobBackingOff", "JobFailed", "JobSuspended", "JobWithoutParallelism", "ServiceAccountMissing"]);
+    has_causes(
+        &ns,
+        &["JobBackingOff", "JobFailed", "JobSuspended", "JobWithoutParallelism", "ServiceAccountMissing"],
+    );
 }
 
 #[test]
 fn stuck_cron_jobs() {
     let (ns, [last, first, second]) = (namespace(), [3, 2, 1].map(hours_ago));
-    let cron = |name, simulation, spec| cron_job(name, simulation, merged(json!({"schedule": yearly(first)}), spec));
+    let cron =
+        |name, simulation, spec| cron_job(name, simulation, merged(json!({"schedule": yearly(first)}), spec));
     ns.create(cron("suspended", "run", json!({"suspend": true})));
     ns.create(cron("never", "run", json!({"schedule": "0 0 30 2 *"})));
     create_since(&ns, cron("missed", "run", json!({"startingDeadlineSeconds": 60})), last);

@@ -98,7 +98,9 @@ fn kinds_that_appear_later_match_upstream() {
         ns.create(owned_by(config_map("of-last"), &[&last]));
         ns.delete("gadgets", "deleted");
         // Upstream looks at discovery every 30 s.
-        with_patience(secs(if ns.is_upstream() { 150 } else { 25 }), || ns.wait_until_gone("gadgets", "grandchild"));
+        with_patience(secs(if ns.is_upstream() { 150 } else { 25 }), || {
+            ns.wait_until_gone("gadgets", "grandchild")
+        });
 
         ns.delete_with("gadgets", "orphaning", Propagation::Orphan);
         ns.wait_until_gone("gadgets", "orphaning");
@@ -109,5 +111,7 @@ fn kinds_that_appear_later_match_upstream() {
         }
         state
     });
-    assert!(state["gadgets/kept"].is_object() && state["gadgets/kept"]["metadata"]["ownerReferences"].is_null());
+    assert!(
+        state["gadgets/kept"].is_object() && state["gadgets/kept"]["metadata"]["ownerReferences"].is_null()
+    );
 }

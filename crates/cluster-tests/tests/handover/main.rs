@@ -9,7 +9,9 @@ use std::thread;
 use evenkeel_harness::*;
 
 use relay::Relay;
-use workloads::{REPLICAS, ROLLING, finish_gated_rollout, start_gated_rollout, start_rollout, wait_until_settled};
+use workloads::{
+    REPLICAS, ROLLING, finish_gated_rollout, start_gated_rollout, start_rollout, wait_until_settled,
+};
 
 const NOTHING: [&str; 0] = [];
 
@@ -29,7 +31,8 @@ fn assert_rolled_out_once(ns: &Namespace, pods: &Recording) {
     let changes = pods.changes();
     for version in ["2", "3"] {
         let all = changes.iter().map(|change| &change.object["metadata"]);
-        let uids: HashSet<_> = all.filter(|pod| pod["labels"]["version"] == version).map(|pod| &pod["uid"]).collect();
+        let uids: HashSet<_> =
+            all.filter(|pod| pod["labels"]["version"] == version).map(|pod| &pod["uid"]).collect();
         assert_eq!(uids.len(), ROLLING.len() * REPLICAS, "pods of version {version} in {}", ns.name());
     }
     let counts = ["replicasets", "controllerrevisions", "endpointslices"].map(|it| ns.list(it, "").len());
@@ -41,7 +44,8 @@ fn both_ways_at_rest_and_mid_rollout() {
     let cluster = Setup::new().release(Release::V1_34).start_without_manager();
     let mut relay = Relay::start(&cluster, Manager::Upstream);
     // During each switch, rollouts stand still in `held` and are under way in `moving`.
-    let [theirs, held, moving, ours] = ["theirs", "held", "moving", "ours"].map(|it| cluster.namespace_named(it));
+    let [theirs, held, moving, ours] =
+        ["theirs", "held", "moving", "ours"].map(|it| cluster.namespace_named(it));
     in_each(&[&theirs, &held, &moving], populate);
     let (held_pods, moving_pods) = (held.record("pods"), moving.record("pods"));
     start_gated_rollout(&held, 2);
@@ -98,7 +102,9 @@ fn objects_made_by_1_31() {
     });
 
     relay.pass_to(Manager::Evenkeel);
-    in_each(&[at_rest, held], |ns| assert_eq!(relay.replacements(ns), NOTHING, "beside upstream's revisions"));
+    in_each(&[at_rest, held], |ns| {
+        assert_eq!(relay.replacements(ns), NOTHING, "beside upstream's revisions")
+    });
     wait_until_settled(at_rest);
     finish_gated_rollout(held);
 }

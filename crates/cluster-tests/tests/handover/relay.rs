@@ -53,7 +53,8 @@ impl<'c> Relay<'c> {
     pub fn replacements(&self, ns: &Namespace) -> Vec<String> {
         const LASTING: [&str; 5] =
             ["pods", "replicasets", "controllerrevisions", "endpointslices", "persistentvolumeclaims"];
-        let replaces = |write: &Request| LASTING.iter().any(|it| write.is("create", it) || write.is("delete", it));
+        let replaces =
+            |write: &Request| LASTING.iter().any(|it| write.is("create", it) || write.is("delete", it));
         let line = |write: Request| format!("{} {} {}", write.verb, write.resource, write.name);
         self.writes(ns).into_iter().filter(replaces).map(line).collect()
     }

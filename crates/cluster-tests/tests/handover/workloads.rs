@@ -74,7 +74,11 @@ fn change_templates(ns: &Api, version: u32, template: Value) {
 
 /// Returns as soon as the first new pod exists, while the manager is busy with the others.
 pub fn start_rollout(ns: &Api, version: u32) {
-    change_templates(ns, version, json!({"metadata": {"annotations": {"evenkeel.dev/simulate": "start=1s"}}}));
+    change_templates(
+        ns,
+        version,
+        json!({"metadata": {"annotations": {"evenkeel.dev/simulate": "start=1s"}}}),
+    );
     ns.wait_for_list("pods", &format!("version={version}"), |pods| !pods.is_empty());
 }
 

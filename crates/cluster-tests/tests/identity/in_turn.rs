@@ -46,7 +46,8 @@ fn a_rotated_ca_is_used_without_a_restart(cluster: &Cluster, folder: &Path) {
     install("rsa-pkcs1");
     let files = [("root-ca", &ca), ("cluster-signing-cert", &ca), ("cluster-signing-key", &key)];
     let files = files.map(|(flag, path)| format!("--{flag}-file={}", path.display()));
-    let command = cluster.manager(Manager::Evenkeel).flags(["--controllers=root-ca-cert-publisher,csrsigning"]);
+    let command =
+        cluster.manager(Manager::Evenkeel).flags(["--controllers=root-ca-cert-publisher,csrsigning"]);
     let _running = command.flags(files).start();
     for name in ["rsa-pkcs1", "p256-sec1"] {
         install(name);

@@ -39,7 +39,8 @@ fn evictions_match_upstream() {
 
         set_taints(ns, name, &[]);
         assert!(!is_evicted(ns, "lasting") && !is_evicted(ns, "tolerant"));
-        let messages = ["brief", "lasting"].map(|pod| ns.wait_for_event(pod, "TaintManagerEviction")["message"].clone());
+        let messages =
+            ["brief", "lasting"].map(|pod| ns.wait_for_event(pod, "TaintManagerEviction")["message"].clone());
         (ns.snapshot(&["pods"]), json!(messages))
     });
 }
@@ -49,7 +50,12 @@ fn an_unready_nodes_pods_are_evicted_as_upstream() {
     PATIENT.differential(|ns| {
         add(ns, node(ns, "healthy", "True"));
         let name = &add(ns, node(ns, "sick", "True"));
-        add_ready_pod(ns, "brief", name, json!([tolerating(NOT_READY, Some(1)), tolerating(UNREACHABLE, None)]));
+        add_ready_pod(
+            ns,
+            "brief",
+            name,
+            json!([tolerating(NOT_READY, Some(1)), tolerating(UNREACHABLE, None)]),
+        );
         add_ready_pod(ns, "usual", name, json!([]));
         report(ns, name, "False");
         wait_for_eviction(ns, "brief");
@@ -82,7 +88,8 @@ fn a_restart_does_not_reset_a_countdown() {
     let ns = &UNMANAGED.namespace();
     let manager = UNMANAGED.manager(Manager::Evenkeel).flags(["--controllers=taint-eviction-controller"]);
     // Other tests' managers neither count nor taint such a node.
-    let bystander = json!({"metadata": {"labels": {"node.kubernetes.io/exclude-disruption": ""}}, "status": null});
+    let bystander =
+        json!({"metadata": {"labels": {"node.kubernetes.io/exclude-disruption": ""}}, "status": null});
     let [dated, undated] = ["dated", "undated"].map(|suffix| {
         let name = add(ns, merged(node(ns, suffix, ""), bystander.clone()));
         add_ready_pod(ns, suffix, &name, json!([tolerating("a", Some(TOLERATED))]));

@@ -37,7 +37,10 @@ fn conditions(states: &[(&str, &str)]) -> Value {
 fn node(ns: &Namespace, suffix: &str, ready: &str) -> Value {
     let metadata = json!({"name": format!("{}-{suffix}", ns.name()), "labels": {"topology.kubernetes.io/zone": ns.name()}});
     let spec = json!({"podCIDRs": ["10.244.0.0/24", "fd00:244::/64"]});
-    merged(conditions(&[("Ready", ready)]), json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}))
+    merged(
+        conditions(&[("Ready", ready)]),
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}),
+    )
 }
 
 fn add(ns: &Namespace, object: Value) -> String {
@@ -56,7 +59,9 @@ fn add_ready_pod(ns: &Namespace, name: &str, node: &str, tolerations: Value) {
 
 /// As `key:effect`, sorted, and without the prefix that the built-in ones share.
 fn taints(ns: &Namespace, node: &str) -> Vec<String> {
-    let short = |it: &Value| format!("{}:{}", it["key"], it["effect"]).replace('"', "").replace("node.kubernetes.io/", "");
+    let short = |it: &Value| {
+        format!("{}:{}", it["key"], it["effect"]).replace('"', "").replace("node.kubernetes.io/", "")
+    };
     let mut taints: Vec<_> = items(&ns.get("nodes", node)["spec"]["taints"]).iter().map(short).collect();
     taints.sort();
     taints

@@ -69,8 +69,13 @@ fn a_silent_node_matches_upstream() {
         wait_for_taints(ns, silent, &["unreachable:NoSchedule"]);
         explains(ns, silent, "no node at all is ready");
         let state = ns.snapshot(&["nodes", "pods"]).now();
-        let events = [wait_for_node_event(ns, silent, "NodeNotReady"), ns.wait_for_event("p", "NodeNotReady")["message"].clone()];
-        json!([state[format!("nodes/{silent}")], state["pods/p"], events]).to_string().replace(ns.name(), "test")
+        let events = [
+            wait_for_node_event(ns, silent, "NodeNotReady"),
+            ns.wait_for_event("p", "NodeNotReady")["message"].clone(),
+        ];
+        json!([state[format!("nodes/{silent}")], state["pods/p"], events])
+            .to_string()
+            .replace(ns.name(), "test")
     };
     let upstream = in_turn("test-upstream", |ns| outcome(ns, Manager::Upstream));
     assert_eq!(in_turn("test-evenkeel", |ns| outcome(ns, Manager::Evenkeel)), upstream);
@@ -85,7 +90,8 @@ fn a_broken_lease_watch_makes_no_healthy_node_unready() {
         let (checks, nodes) = (Arc::new(AtomicUsize::new(0)), ns.record("nodes"));
         let (counter, name) = (checks.clone(), steady.clone());
         let proxy = Proxy::start(&UNMANAGED, move |call, moment| {
-            let is_check = call.resource == "leases" && moment == Moment::Request && call.query.contains(&name);
+            let is_check =
+                call.resource == "leases" && moment == Moment::Request && call.query.contains(&name);
             counter.fetch_add(is_check.into(), Ordering::Relaxed);
             (call.resource == "leases" && moment == Moment::WatchData).then_some(Fault::Delay(secs(3600)))
         });
@@ -96,7 +102,8 @@ fn a_broken_lease_watch_makes_no_healthy_node_unready() {
             longest_gap = longest_gap.max(std::mem::replace(&mut beat, Instant::now()).elapsed());
             checks.load(Ordering::Relaxed) >= 2 && !is_ready(&ns.get("nodes", silent))
         });
-        let stayed_ready = nodes.changes().iter().all(|it| name_of(&it.object) != steady || is_ready(&it.object));
+        let stayed_ready =
+            nodes.changes().iter().all(|it| name_of(&it.object) != steady || is_ready(&it.object));
         assert!(stayed_ready || longest_gap > GRACE / 2, "the node was marked although it kept renewing");
     });
 }
@@ -108,7 +115,8 @@ fn a_new_leader_marks_the_pods_that_the_old_one_missed() {
         let silent = &add(ns, node(ns, "silent", "True"));
         ["marked", "missed"].iter().for_each(|pod| add_ready_pod(ns, pod, silent, json!([])));
         let proxy = Proxy::start(&UNMANAGED, |call, moment| {
-            (call.name == "missed" && call.is_write() && moment == Moment::Request).then_some(Fault::Fail(503))
+            (call.name == "missed" && call.is_write() && moment == Moment::Request)
+                .then_some(Fault::Fail(503))
         });
         let old = manager(Manager::Evenkeel).kubeconfig(proxy.kubeconfig()).start();
         keep_alive_until(ns, steady, "a pod to be marked and the node tainted", || {

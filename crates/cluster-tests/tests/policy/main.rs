@@ -26,7 +26,11 @@ fn settled(ns: &Namespace, resource: &str, kind: &str) -> Snapshot {
 }
 
 fn pending_writes(ns: &Namespace, kind: &str) -> String {
-    let shadow = ns.cluster().evenkeel(&["shadow", "--once", "--controllers=resourcequota,disruption,horizontalpodautoscaling"]);
+    let shadow = ns.cluster().evenkeel(&[
+        "shadow",
+        "--once",
+        "--controllers=resourcequota,disruption,horizontalpodautoscaling",
+    ]);
     assert!(shadow.code == 0 || shadow.code == 1, "{}", shadow.stderr);
     let is_pending = shadow.stdout.lines().any(|line| line.contains(kind) && line.contains(ns.name()));
     if is_pending { shadow.stdout } else { String::new() }

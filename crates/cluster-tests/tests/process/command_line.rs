@@ -114,7 +114,9 @@ fn assert_runs(line: &str, check: impl FnOnce(&Namespace)) {
     port.wait_until_healthy();
     let ns = assert_managed();
     let publisher = "system:serviceaccount:kube-system:root-ca-cert-publisher";
-    eventually("a write under the controller's own account", || ns.writes().iter().any(|it| it.user == publisher));
+    eventually("a write under the controller's own account", || {
+        ns.writes().iter().any(|it| it.user == publisher)
+    });
     assert_dashboards_work(port, &ns);
     check(&ns);
     assert_eq!(manager.stop(), 0);

@@ -153,7 +153,9 @@ fn a_replica_set_with_a_second_owner_outlives_its_deployment() {
         let owners = json!([set["metadata"]["ownerReferences"][0], keeper]);
         ns.patch("replicasets", name_of(&set), json!({"metadata": {"ownerReferences": owners}}));
         ns.delete("deployments", "web");
-        ns.wait_for("replicasets", name_of(&set), |set| set["metadata"]["ownerReferences"] == json!([keeper]));
+        ns.wait_for("replicasets", name_of(&set), |set| {
+            set["metadata"]["ownerReferences"] == json!([keeper])
+        });
         everything(ns)
     });
 }

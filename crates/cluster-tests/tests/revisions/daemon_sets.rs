@@ -27,14 +27,16 @@ fn start(ns: &Namespace, nodes: &[&str], spec: Value) {
 
 #[track_caller]
 fn wait_for_all(ns: &Namespace, count: usize) {
-    let counts = json!({"desiredNumberScheduled": count, "updatedNumberScheduled": count, "numberAvailable": count});
+    let counts =
+        json!({"desiredNumberScheduled": count, "updatedNumberScheduled": count, "numberAvailable": count});
     wait_for_status(ns, "daemonsets", "agent", counts);
 }
 
 #[track_caller]
 fn wait_for_nodes(ns: &Namespace, expected: &[&str]) {
     let nodes = || {
-        let mut nodes: Vec<_> = ns.list("pods", "").iter().map(|pod| pod["spec"]["nodeName"].clone()).collect();
+        let mut nodes: Vec<_> =
+            ns.list("pods", "").iter().map(|pod| pod["spec"]["nodeName"].clone()).collect();
         nodes.sort_by_key(Value::to_string);
         nodes
     };
@@ -73,7 +75,8 @@ fn pods_follow_the_nodes_labels_and_affinity() {
 fn no_schedule_keeps_a_pod_but_blocks_its_successor_and_no_execute_removes_it() {
     CLUSTERS.differential(|ns| {
         let set_spec = |spec: Value| ns.patch("nodes", "node-4", json!({"spec": spec}));
-        let taint = |effect: &str| set_spec(json!({"taints": [{"key": "example.com/off", "effect": effect}]}));
+        let taint =
+            |effect: &str| set_spec(json!({"taints": [{"key": "example.com/off", "effect": effect}]}));
         start(ns, &["node-4"], json!({}));
         taint("NoSchedule");
         eventually("the pod to count as misplaced", || {
@@ -84,7 +87,12 @@ fn no_schedule_keeps_a_pod_but_blocks_its_successor_and_no_execute_removes_it() 
         });
         let misplaced = everything(ns).now();
         ns.delete("pods", name_of(&ns.list("pods", "")[0]));
-        wait_for_status(ns, "daemonsets", "agent", json!({"numberMisscheduled": 0, "desiredNumberScheduled": 0}));
+        wait_for_status(
+            ns,
+            "daemonsets",
+            "agent",
+            json!({"numberMisscheduled": 0, "desiredNumberScheduled": 0}),
+        );
         wait_for_nodes(ns, &[]);
 
         set_spec(json!({"taints": null, "unschedulable": true}));
@@ -98,7 +106,11 @@ fn no_schedule_keeps_a_pod_but_blocks_its_successor_and_no_execute_removes_it() 
 /// With three nodes and a limit of 34%, two at a time take a version that never becomes ready.
 fn a_rollout_stops_at_its_limit_and_goes_on(limits: Value, when_stuck: &[u32]) {
     CLUSTERS.differential(|ns| {
-        start(ns, &THREE_NODES, json!({"revisionHistoryLimit": 1, "updateStrategy": {"rollingUpdate": limits}}));
+        start(
+            ns,
+            &THREE_NODES,
+            json!({"revisionHistoryLimit": 1, "updateStrategy": {"rollingUpdate": limits}}),
+        );
         change(ns, version(2, "unready"));
         wait_for_versions(ns, when_stuck);
         consistently(secs(1), "the rollout stands still", || ns.list("pods", "").len() == when_stuck.len());
@@ -116,7 +128,10 @@ fn replacing_keeps_to_max_unavailable() {
 
 #[test]
 fn surging_keeps_to_max_surge() {
-    a_rollout_stops_at_its_limit_and_goes_on(json!({"maxUnavailable": 0, "maxSurge": "34%"}), &[1, 1, 1, 2, 2]);
+    a_rollout_stops_at_its_limit_and_goes_on(
+        json!({"maxUnavailable": 0, "maxSurge": "34%"}),
+        &[1, 1, 1, 2, 2],
+    );
 }
 
 #[test]
@@ -165,7 +180,8 @@ fn failed_pods_are_replaced_with_back_off() {
 fn openshift_projects_choose_the_nodes() {
     let cluster = Setup::new().start_without_manager();
     let config = cluster.dir().join("openshift.yaml");
-    std::fs::write(&config, "projectConfig:\n  defaultNodeSelector: kubernetes.io/hostname=node-1\n").unwrap();
+    std::fs::write(&config, "projectConfig:\n  defaultNodeSelector: kubernetes.io/hostname=node-1\n")
+        .unwrap();
     let flag = format!("--openshift-config={}", config.display());
     // The flag also turns on a controller whose role only OpenShift has.
     let _manager = cluster.manager(Manager::Evenkeel).flags([&flag, "--controllers=daemonset"]).start();

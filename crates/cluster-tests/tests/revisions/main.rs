@@ -21,7 +21,8 @@ fn version(tag: u32, simulate: &str) -> Value {
 fn wait_for_versions(ns: &Namespace, tags: &[u32]) {
     let running = || {
         let version = |pod: &Value| {
-            let is_running = pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null();
+            let is_running =
+                pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null();
             pod["spec"]["containers"][0]["image"].as_str().filter(|_| is_running).map(str::to_owned)
         };
         let mut images: Vec<_> = ns.list("pods", "").iter().map(version).collect();

@@ -30,7 +30,9 @@ fn change(ns: &Namespace, patch: Value) {
 fn replace(ns: &Namespace, name: &str) -> Value {
     let uid = ns.get("pods", name)["metadata"]["uid"].take();
     ns.delete("pods", name);
-    ns.wait_for("pods", name, |pod| pod["metadata"]["uid"] != uid && condition(pod, "Ready")["status"] == "True")
+    ns.wait_for("pods", name, |pod| {
+        pod["metadata"]["uid"] != uid && condition(pod, "Ready")["status"] == "True"
+    })
 }
 
 fn everything(ns: &Namespace) -> Snapshot {
@@ -85,7 +87,11 @@ fn parallel_pods_wait_for_nobody() {
 #[test]
 fn a_partition_counts_from_the_first_ordinal_and_holds_for_new_pods() {
     CLUSTERS.differential(|ns| {
-        start(ns, 2, json!({"ordinals": {"start": 5}, "updateStrategy": {"rollingUpdate": {"partition": 1}}}));
+        start(
+            ns,
+            2,
+            json!({"ordinals": {"start": 5}, "updateStrategy": {"rollingUpdate": {"partition": 1}}}),
+        );
         change(ns, version(2, "run"));
         wait_for_versions(ns, &[1, 2]);
         assert_eq!(replace(ns, "db-5")["spec"]["containers"][0]["image"], image(1));
@@ -133,7 +139,8 @@ fn a_rollback_renumbers_its_revision_and_history_is_pruned() {
         ns.kubectl(&["rollout", "undo", "statefulset/db"]);
         ns.kubectl(&["rollout", "status", "statefulset/db"]);
         wait_for_versions(ns, &[2]);
-        let mut numbers: Vec<_> = ns.list("controllerrevisions", "").iter().map(|it| it["revision"].as_u64()).collect();
+        let mut numbers: Vec<_> =
+            ns.list("controllerrevisions", "").iter().map(|it| it["revision"].as_u64()).collect();
         numbers.sort();
         assert_eq!(numbers, [Some(3), Some(4)]);
         everything(ns)

@@ -3,7 +3,9 @@ use super::*;
 pub fn managed_node(ns: &Namespace, name: &str) -> String {
     let name = global(ns, name);
     let annotations = json!({"volumes.kubernetes.io/controller-managed-attach-detach": "true"});
-    ns.create(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "annotations": annotations}}));
+    ns.create(
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "annotations": annotations}}),
+    );
     ns.patch_status("nodes", &name, json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}));
     name
 }
@@ -20,7 +22,11 @@ fn listed(ns: &Namespace, node: &str) -> Vec<Value> {
 pub fn attach(ns: &Namespace, pod: &str, node: &str) -> Value {
     prod_until(ns, "pods", pod, || attachments(ns, node).len() == 1);
     assert_eq!(listed(ns, node), [] as [Value; 0]);
-    ns.patch_status("volumeattachments", name_of(&attachments(ns, node)[0]), json!({"status": {"attached": true}}));
+    ns.patch_status(
+        "volumeattachments",
+        name_of(&attachments(ns, node)[0]),
+        json!({"status": {"attached": true}}),
+    );
     eventually_eq(|| listed(ns, node).len(), 1);
     listed(ns, node).remove(0)
 }
@@ -39,7 +45,11 @@ fn a_disk_moves_between_nodes_as_under_upstream() {
         let disk = attach(ns, "first", &a);
         report_in_use(ns, &a, json!([disk]));
         ns.create(user("second", &b, &["data"]));
-        let seen = json!([told(ns, "first", "SuccessfulAttachVolume"), told(ns, "second", "FailedAttachVolume"), state.now()]);
+        let seen = json!([
+            told(ns, "first", "SuccessfulAttachVolume"),
+            told(ns, "second", "FailedAttachVolume"),
+            state.now()
+        ]);
 
         ns.force_delete("pods", "first");
         let holders = || [&a, &b, &c].map(|node| attachments(ns, node).len());

@@ -50,24 +50,37 @@ fn provisioning_matches_upstream() {
         let of_class = |name: &str| claim(ns, name, json!({"storageClassName": global(ns, name)}));
         ns.create(claim(ns, "default", json!({"storageClassName": null})));
         ns.create(class(&global(ns, "migrated"), "kubernetes.io/aws-ebs"));
-        ns.create(merged(class(&global(ns, "late"), DRIVER), json!({"volumeBindingMode": "WaitForFirstConsumer"})));
-        let mark = json!({"metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}});
+        ns.create(merged(
+            class(&global(ns, "late"), DRIVER),
+            json!({"volumeBindingMode": "WaitForFirstConsumer"}),
+        ));
+        let mark =
+            json!({"metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}});
         ns.create(merged(class(ns.name(), DRIVER), mark));
         let mut events = vec![told(ns, "default", "ExternalProvisioning")];
         ns.create(of_class("migrated"));
         ns.create(of_class("late"));
-        events.extend([told(ns, "migrated", "ExternalProvisioning"), told(ns, "late", "WaitForFirstConsumer")]);
+        events
+            .extend([told(ns, "migrated", "ExternalProvisioning"), told(ns, "late", "WaitForFirstConsumer")]);
         ns.create(user("consumer", "", &["late"]));
         events.push(told(ns, "late", "WaitForPodScheduled"));
-        ns.patch("pvc", "late", json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "a"}}}));
+        ns.patch(
+            "pvc",
+            "late",
+            json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "a"}}}),
+        );
         events.push(told(ns, "late", "ExternalProvisioning"));
 
         // A provisioner that makes two volumes for one claim must get the second back.
         let uid = ns.get("pvc", "default")["metadata"]["uid"].clone();
         let holder = json!({"namespace": ns.name(), "name": "default", "uid": uid});
         for (name, phase) in [("first", "Bound"), ("second", "Released")] {
-            let made = volume(ns, name, json!({"claimRef": holder, "persistentVolumeReclaimPolicy": "Delete"}));
-            ns.create(merged(made, json!({"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": DRIVER}}})));
+            let made =
+                volume(ns, name, json!({"claimRef": holder, "persistentVolumeReclaimPolicy": "Delete"}));
+            ns.create(merged(
+                made,
+                json!({"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": DRIVER}}}),
+            ));
             await_phase(ns, "pv", &global(ns, name), phase);
             await_phase(ns, "pvc", "default", "Bound");
         }
@@ -87,6 +100,7 @@ fn a_crowd_of_claims_binds_without_a_conflict() {
         assert_eq!(volume["spec"]["claimRef"]["uid"], claim["metadata"]["uid"]);
     }
     ns.assert_quiet();
-    let conflicts = ns.cluster().requests_where(|request| request.uri.contains(ns.name()) && request.code == 409);
+    let conflicts =
+        ns.cluster().requests_where(|request| request.uri.contains(ns.name()) && request.code == 409);
     assert!(conflicts.is_empty(), "{conflicts:#?}");
 }

@@ -14,7 +14,9 @@ fn protection_matches_upstream() {
             ns.wait_for(resource, name, |object| object["metadata"]["finalizers"].is_array());
             ns.delete(resource, name);
         }
-        consistently(secs(2), "both stay", || ns.find("pvc", "data").is_some() && ns.find("pv", &disk).is_some());
+        consistently(secs(2), "both stay", || {
+            ns.find("pvc", "data").is_some() && ns.find("pv", &disk).is_some()
+        });
         let held = ns.snapshot(&["pv", "pvc"]).now();
         if !ns.is_upstream() {
             let why = ns.cluster().evenkeel(&["why", &format!("pv/{disk}")]).stdout;
@@ -64,7 +66,9 @@ fn growing_matches_upstream() {
             told(ns, name, "ExternalExpanding")
         });
         let resizer = "volume.kubernetes.io/storage-resizer";
-        ns.wait_for("pvc", "migrated", |claim| claim["metadata"]["annotations"][resizer] == "ebs.csi.aws.com");
+        ns.wait_for("pvc", "migrated", |claim| {
+            claim["metadata"]["annotations"][resizer] == "ebs.csi.aws.com"
+        });
         (json!(events), ns.snapshot(&["pv", "pvc"]))
     });
 }

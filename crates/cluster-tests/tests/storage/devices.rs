@@ -13,11 +13,18 @@ fn one_device() -> Value {
 }
 
 fn consumer(name: &str, field: &str, source: &str) -> Value {
-    merged(user(name, "somewhere", &[]), json!({"spec": {"resourceClaims": [{"name": "gpu", field: source}]}}))
+    merged(
+        user(name, "somewhere", &[]),
+        json!({"spec": {"resourceClaims": [{"name": "gpu", field: source}]}}),
+    )
 }
 
 fn allocate(ns: &Namespace, claim: &str) {
-    ns.patch(CLAIMS, claim, json!({"metadata": {"finalizers": ["resource.kubernetes.io/delete-protection"]}}));
+    ns.patch(
+        CLAIMS,
+        claim,
+        json!({"metadata": {"finalizers": ["resource.kubernetes.io/delete-protection"]}}),
+    );
     let results = json!([{"request": "gpu", "driver": DRIVER, "pool": "pool", "device": "first"}]);
     ns.patch_status(CLAIMS, claim, json!({"status": {"allocation": {"devices": {"results": results}}}}));
 }

@@ -15,7 +15,11 @@ const DRIVER: &str = "disks.example.com";
 static STORAGE: Setup = Setup::new().nodes(0).flags(&[
     "--controllers=*,-nodelifecycle,-podgc,-ttl",
     "--pvclaimbinder-sync-period=2s",
-    concat!("--pv-recycler-pod-template-filepath-nfs=", env!("CARGO_MANIFEST_DIR"), "/tests/storage/recycler.yaml"),
+    concat!(
+        "--pv-recycler-pod-template-filepath-nfs=",
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/storage/recycler.yaml"
+    ),
 ]);
 
 /// Whether the servers are of this release or later. Says so if they are not.
@@ -43,7 +47,8 @@ fn volume(ns: &Namespace, name: &str, spec: Value) -> Value {
 }
 
 fn claim(ns: &Namespace, name: &str, spec: Value) -> Value {
-    let usual = merged(json!({"accessModes": ["ReadWriteOnce"], "storageClassName": ns.name()}), asking("1Gi"));
+    let usual =
+        merged(json!({"accessModes": ["ReadWriteOnce"], "storageClassName": ns.name()}), asking("1Gi"));
     json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": merged(usual, spec)})
 }
 
@@ -74,7 +79,8 @@ fn bound_pair(ns: &Namespace, name: &str, volume_spec: Value) {
 
 /// A pod that mounts each of the claims. Without a node it stays unscheduled.
 fn user(name: &str, node: &str, claims: &[&str]) -> Value {
-    let volumes = claims.iter().map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
+    let volumes =
+        claims.iter().map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
     let mut user = merged(
         pod(name),
         json!({"spec": {"nodeName": node, "schedulerName": "none", "volumes": volumes.collect::<Value>()}}),

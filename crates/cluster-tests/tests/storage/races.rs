@@ -9,12 +9,14 @@ use super::*;
 #[test]
 fn what_the_watches_have_not_brought_still_protects_a_volume() {
     let cluster = STORAGE.start_without_manager();
-    let stalled = Arc::new(["nodes", "pods", "persistentvolumeclaims"].map(|kind| (kind, AtomicBool::new(false))));
+    let stalled =
+        Arc::new(["nodes", "pods", "persistentvolumeclaims"].map(|kind| (kind, AtomicBool::new(false))));
     let stall = |index: usize| stalled[index].1.store(true, Ordering::Relaxed);
     let proxy = Proxy::start(&cluster, {
         let stalled = stalled.clone();
         move |call, moment| {
-            let stalls = stalled.iter().any(|(kind, is)| call.resource == *kind && is.load(Ordering::Relaxed));
+            let stalls =
+                stalled.iter().any(|(kind, is)| call.resource == *kind && is.load(Ordering::Relaxed));
             (stalls && moment == Moment::WatchData).then_some(Fault::Delay(secs(600)))
         }
     });
@@ -27,7 +29,9 @@ fn what_the_watches_have_not_brought_still_protects_a_volume() {
     let disk = attach(&ns, "leaving", &node);
     // Each step is then known to have been weighed, since it has read live.
     let reads_live = |resource: &str, act: &dyn Fn()| {
-        let reads = || cluster.requests_where(|it| it.resource == resource && !it.is_write() && it.verb != "watch").len();
+        let reads = || {
+            cluster.requests_where(|it| it.resource == resource && !it.is_write() && it.verb != "watch").len()
+        };
         let before = reads();
         act();
         eventually(&format!("a live read of {resource}"), || reads() > before);

@@ -53,7 +53,11 @@ fn lost_and_restored_volumes_match_upstream() {
 fn recycling_matches_upstream() {
     let state = STORAGE.differential(|ns| {
         let (disk, home) = (global(ns, "data"), ns.within("default"));
-        ns.create(volume(ns, "data", with_policy("Recycle", merged(nfs(), json!({"capacity": {"storage": "20Gi"}})))));
+        ns.create(volume(
+            ns,
+            "data",
+            with_policy("Recycle", merged(nfs(), json!({"capacity": {"storage": "20Gi"}}))),
+        ));
         ns.create(claim(ns, "data", json!({})));
         await_phase(ns, "pvc", "data", "Bound");
         ns.delete("pvc", "data");
@@ -64,7 +68,10 @@ fn recycling_matches_upstream() {
         if !ns.is_upstream() {
             home.patch_status("pods", &recycler, json!({"status": {"phase": "Succeeded"}}));
             let free = await_phase(ns, "pv", &disk, "Available");
-            assert!(free["spec"]["claimRef"].is_null() && free["metadata"]["annotations"].is_null(), "{free}");
+            assert!(
+                free["spec"]["claimRef"].is_null() && free["metadata"]["annotations"].is_null(),
+                "{free}"
+            );
             assert_eq!(home.find("pods", &recycler), None);
             told(&home, &disk, "VolumeRecycled");
         }

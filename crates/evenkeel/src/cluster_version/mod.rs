@@ -48,7 +48,13 @@ impl ClusterVersion {
             Self::Render(render) => render.run()?,
             Self::Image { name, root } => {
                 let payload = root.read("", DEFAULT_PROFILE)?;
-                print!("{}", payload.images.get(&name).with_context(|| format!("the release has no image {name:?}"))?);
+                print!(
+                    "{}",
+                    payload
+                        .images
+                        .get(&name)
+                        .with_context(|| format!("the release has no image {name:?}"))?
+                );
             }
         }
         Ok(ExitCode::SUCCESS)

@@ -52,7 +52,8 @@ impl Render {
             overrides: one::<ClusterVersion>(self.cluster_version_manifest_path.as_deref())?.spec.overrides,
             ..Selection::default()
         };
-        let is_needed = |manifest: &&Manifest| match manifest.file.starts_with(&format!("{TEMPLATE_FOLDER}/")) {
+        let is_needed = |manifest: &&Manifest| match manifest.file.starts_with(&format!("{TEMPLATE_FOLDER}/"))
+        {
             true => !MONITORING_FILES.contains(&&*manifest.file),
             false => {
                 manifest.object.group == "config.openshift.io"
@@ -61,18 +62,26 @@ impl Render {
         };
         self.write(TEMPLATE_FOLDER, payload.included(&selection).filter(is_needed))?;
         let bootstrap = self.bootstrap(&payload)?;
-        self.write(BOOTSTRAP_FOLDER, bootstrap.iter().filter(|it| selection.includes(it, payload.version.major)))
+        self.write(
+            BOOTSTRAP_FOLDER,
+            bootstrap.iter().filter(|it| selection.includes(it, payload.version.major)),
+        )
     }
 
     fn bootstrap(&self, payload: &Payload) -> Result<Vec<Manifest>> {
         let profile = &self.profile.cluster_profile;
-        let values = template::Values { release_image: &self.release_image, profile, images: &payload.images };
+        let values =
+            template::Values { release_image: &self.release_image, profile, images: &payload.images };
         let mut manifests = Vec::new();
         for entry in fs::read_dir(self.root.payload_dir.join(BOOTSTRAP_FOLDER)).into_iter().flatten() {
             let path = entry?.path();
             let file = path.to_string_lossy();
             if evenkeel_manifests::is_manifest(&file) {
-                let text = template::render(&file, &fs::read(&path).with_context(|| format!("cannot read {file}"))?, &values)?;
+                let text = template::render(
+                    &file,
+                    &fs::read(&path).with_context(|| format!("cannot read {file}"))?,
+                    &values,
+                )?;
                 for document in evenkeel_manifests::read(&file, text.as_bytes())? {
                     manifests.push(Manifest::new(document)?);
                 }
@@ -94,7 +103,8 @@ impl Render {
         let folder = self.output_dir.join(folder);
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         files.into_iter().try_for_each(|(name, documents)| {
-            fs::write(folder.join(name), documents.join("---\n")).with_context(|| format!("cannot write {name}"))
+            fs::write(folder.join(name), documents.join("---\n"))
+                .with_context(|| format!("cannot write {name}"))
         })
     }
 }
@@ -103,7 +113,8 @@ impl Render {
 fn one<T: View + Default>(path: Option<&Path>) -> Result<T> {
     let Some(path) = path.filter(|path| !path.as_os_str().is_empty()) else { return Ok(T::default()) };
     let (file, kind) = (path.to_string_lossy(), T::KIND.name);
-    let documents = evenkeel_manifests::read(&file, &fs::read(path).with_context(|| format!("cannot read {file}"))?)?;
+    let documents =
+        evenkeel_manifests::read(&file, &fs::read(path).with_context(|| format!("cannot read {file}"))?)?;
     ensure!(documents.len() == 1 && documents[0].value["kind"] == kind, "{file} must hold one {kind}");
     T::deserialize(&documents[0].value).with_context(|| format!("{file} is no valid {kind}"))
 }

@@ -81,8 +81,13 @@ impl Start {
     pub async fn run(self) -> Result<()> {
         process::start_logging(process::level(self.v));
         let shutdown = process::shutdown()?;
-        if self.metrics_namespace.is_some() || self.metrics_service.is_some() || self.use_dns_for_services == Some(false) {
-            tracing::warn!("finding Prometheus by its Service is unsupported: the name in --metrics-url is used");
+        if self.metrics_namespace.is_some()
+            || self.metrics_service.is_some()
+            || self.use_dns_for_services == Some(false)
+        {
+            tracing::warn!(
+                "finding Prometheus by its Service is unsupported: the name in --metrics-url is used"
+            );
         }
         let serving = self.serving()?;
         ensure!(!self.release_image.is_empty(), "--release-image must not be empty");
@@ -91,13 +96,17 @@ impl Start {
             Some(_) => LocalRelease { image: self.release_image, folder },
             None => version::locate(&self.release_image)?,
         };
-        let settings =
-            Settings { hosted: self.hypershift, serves_metrics: serving.is_some(), ..self.operator.settings(Some(local))? };
+        let settings = Settings {
+            hosted: self.hypershift,
+            serves_metrics: serving.is_some(),
+            ..self.operator.settings(Some(local))?
+        };
 
         // Like upstream, this must not take over whichever cluster its user last looked at.
         let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         ensure!(in_pod || self.kubeconfig.is_some(), "no cluster to talk to: pass --kubeconfig");
-        let client = Client::connect(&Connection { kubeconfig: self.kubeconfig, ..Connection::default() }).await?;
+        let client =
+            Client::connect(&Connection { kubeconfig: self.kubeconfig, ..Connection::default() }).await?;
         let options = Options::default();
         let (board, own) = (settings.board.clone(), options.metrics.clone());
         let site = Site {
@@ -126,7 +135,8 @@ impl Start {
         if self.listen.is_empty() {
             return Ok(None);
         }
-        let (host, port) = self.listen.rsplit_once(':').context("--listen must be IP:PORT, :PORT or empty")?;
+        let (host, port) =
+            self.listen.rsplit_once(':').context("--listen must be IP:PORT, :PORT or empty")?;
         ensure!(
             self.serving_cert_file.is_some() && self.serving_key_file.is_some(),
             "pass --serving-cert-file and --serving-key-file, or an empty --listen"
@@ -138,7 +148,10 @@ impl Start {
             ("tls-private-key-file", self.serving_key_file.as_deref()),
             ("tls-min-version", self.tls_min_version.as_deref()),
             ("tls-cipher-suites", self.tls_cipher_suites.as_deref()),
-            ("authorization-always-allow-paths", self.hypershift.then_some("/metrics,/healthz,/readyz,/livez")),
+            (
+                "authorization-always-allow-paths",
+                self.hypershift.then_some("/metrics,/healthz,/readyz,/livez"),
+            ),
         ];
         let line = flags.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
         Ok(Some(ServingLine::try_parse_from(line).context("--listen or a TLS flag is wrong")?.flags))

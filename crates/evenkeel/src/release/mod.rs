@@ -66,7 +66,9 @@ impl ReadFlags {
 
     fn load(&self, release: &str) -> Result<Loaded> {
         let secrets = match &self.registry_config {
-            Some(path) => PullSecrets::parse(&std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?)?,
+            Some(path) => PullSecrets::parse(
+                &std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?,
+            )?,
             None => PullSecrets::default(),
         };
         load(locate(release)?, &self.profile.cluster_profile, &secrets)
@@ -83,7 +85,10 @@ pub fn load(release: LocalRelease, profile: &str, secrets: &PullSecrets) -> Resu
 
 pub fn sound(loaded: Loaded) -> Result<Payload> {
     loaded.map_err(|faults| {
-        anyhow!("the release is broken:{}", faults.iter().map(|it| format!("\n{}", plain(&it.to_string()))).collect::<String>())
+        anyhow!(
+            "the release is broken:{}",
+            faults.iter().map(|it| format!("\n{}", plain(&it.to_string()))).collect::<String>()
+        )
     })
 }
 
@@ -107,7 +112,8 @@ fn check(loaded: Loaded, selection: &Selection) -> Result<ExitCode> {
     let (summary, (errors, warnings)) = match loaded {
         Ok(payload) => {
             let (all, included) = (payload.manifests.len(), payload.included(selection).count());
-            let summary = format!("{}: {all} manifests, {included} of them for this profile", payload.version);
+            let summary =
+                format!("{}: {all} manifests, {included} of them for this profile", payload.version);
             (summary, evenkeel_version_payload::check(&payload, selection))
         }
         Err(faults) => ("The release cannot be loaded".to_owned(), (faults, Vec::new())),
@@ -131,7 +137,8 @@ fn show(Difference { object, old, new }: &Difference, name_only: bool) -> Result
         _ => "changed",
     };
     print(&plain(&format!("{} {object}: {what} ({}:{})", manifest.level, manifest.file, manifest.line)))?;
-    let Some((old, new)) = old.zip(*new).filter(|(_, new)| !name_only && new.treatment != Treatment::Delete) else {
+    let Some((old, new)) = old.zip(*new).filter(|(_, new)| !name_only && new.treatment != Treatment::Delete)
+    else {
         return Ok(());
     };
     let (old, new) = (as_yaml(old)?, as_yaml(new)?);
@@ -146,7 +153,8 @@ fn show(Difference { object, old, new }: &Difference, name_only: bool) -> Result
 fn as_yaml(manifest: &Manifest) -> Result<String> {
     let mut body = manifest.object.body();
     if let Role::Operator(expected) = &manifest.role {
-        body["status"]["versions"] = expected.versions.iter().map(|it| format!("{} {}", it.name, it.version)).collect();
+        body["status"]["versions"] =
+            expected.versions.iter().map(|it| format!("{} {}", it.name, it.version)).collect();
     }
     if manifest.object.kind == "Secret" {
         let values = body.get_mut("data").and_then(|data| data.as_object_mut()).into_iter().flatten();

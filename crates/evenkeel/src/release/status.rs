@@ -32,13 +32,19 @@ impl Status {
         loop {
             let (listing, version) = match reader.list(&source, &scope, Freshness::Live).await {
                 // The API server restarts in the course of an update.
-                Err(refusal) if !shown.is_empty() && (refusal.leaves_outcome_unknown() || refusal.code == 429) => {
+                Err(refusal)
+                    if !shown.is_empty() && (refusal.leaves_outcome_unknown() || refusal.code == 429) =>
+                {
                     tokio::time::sleep(AFTER_A_FAILURE).await;
                     continue;
                 }
                 listed => listed.context("cannot read ClusterVersion version")?,
             };
-            let cluster = listing.objects.first().and_then(|it| it.downcast()).context("the cluster has no ClusterVersion version")?;
+            let cluster = listing
+                .objects
+                .first()
+                .and_then(|it| it.downcast())
+                .context("the cluster has no ClusterVersion version")?;
             let text = describe(cluster);
             if text != shown {
                 print(&format!("{}{text}", if shown.is_empty() { "" } else { "\n" }))?;
@@ -68,17 +74,27 @@ fn verdict(cluster: &Object<ClusterVersion>) -> Option<ExitCode> {
 
 fn describe(cluster: &ClusterVersion) -> String {
     let conditions = &cluster.status.conditions;
-    let mut lines = vec![conditions.get("Progressing").map_or("Nothing is reported yet", |it| &it.message).to_owned()];
+    let mut lines =
+        vec![conditions.get("Progressing").map_or("Nothing is reported yet", |it| &it.message).to_owned()];
     let progress = Progress::of(&cluster.status);
     for Progress { levels, holdups, .. } in progress.iter() {
         for level in levels {
-            let filled = level.done.saturating_mul(BAR_WIDTH).checked_div(level.total).unwrap_or(0).min(BAR_WIDTH);
-            lines.push(format!("  level {:<4} [{:.<BAR_WIDTH$}] {} of {}", level.level, "#".repeat(filled), level.done, level.total));
+            let filled =
+                level.done.saturating_mul(BAR_WIDTH).checked_div(level.total).unwrap_or(0).min(BAR_WIDTH);
+            lines.push(format!(
+                "  level {:<4} [{:.<BAR_WIDTH$}] {} of {}",
+                level.level,
+                "#".repeat(filled),
+                level.done,
+                level.total
+            ));
             let own = holdups.iter().filter(|holdup| holdup.level == level.level);
             lines.extend(own.map(|it| format!("    {} {} (since {})", it.object, it.message, it.since)));
         }
     }
-    for (kind, fine) in [("Invalid", "False"), ("ReleaseAccepted", "True"), ("Failing", "False"), ("Upgradeable", "True")] {
+    for (kind, fine) in
+        [("Invalid", "False"), ("ReleaseAccepted", "True"), ("Failing", "False"), ("Upgradeable", "True")]
+    {
         let is_told = kind == "Upgradeable" && conditions.is_true("Progressing");
         let notable = conditions.get(kind).filter(|it| it.status != fine && !is_told);
         lines.extend(notable.map(|it| format!("{kind}={} ({}): {}", it.status, it.reason, it.message)));

@@ -59,7 +59,8 @@ impl Stage {
 
     /// On the nodes `n0` and up.
     pub fn daemon_set(nodes: usize, spec: Value) -> Self {
-        let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}});
+        let strategy =
+            json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}});
         let spec = merged(json!({"updateStrategy": strategy}), spec);
         let mut stage = Self::new(DaemonSet::KIND, Box::new(DaemonSets { projects: None }), spec);
         for number in 0..nodes {
@@ -74,7 +75,8 @@ impl Stage {
         let key = Key::new(kind, "default", "db");
         let mut stage = Self { scene, controller, key, objects: BTreeMap::new(), created: 0 };
         let labels = json!({"app": "db"});
-        let usual = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+        let usual =
+            json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
         let spec = merged(merged(usual, running("1")), spec);
         stage.create(kind, json!({"metadata": {"name": "db"}, "spec": spec}));
         stage
@@ -194,7 +196,8 @@ impl Stage {
             Action::Create { body, generated } => {
                 let suffix = if *generated { self.created.to_string() } else { String::new() };
                 assert!(*generated || !self.objects.contains_key(key), "{key} exists");
-                let mut object = merged(body.clone(), json!({"metadata": {"name": format!("{}{suffix}", key.name)}}));
+                let mut object =
+                    merged(body.clone(), json!({"metadata": {"name": format!("{}{suffix}", key.name)}}));
                 if key.kind == Pod::KIND {
                     object["status"] = json!({"phase": "Pending"});
                 }

@@ -7,7 +7,9 @@ use serde_json::json;
 
 use crate::ephemeral::EphemeralVolumes;
 use crate::expander::Expander;
-use crate::protection::{AttributesClassProtection, ClaimProtection, Protection, Protector, VolumeProtection};
+use crate::protection::{
+    AttributesClassProtection, ClaimProtection, Protection, Protector, VolumeProtection,
+};
 use crate::selinux::SeLinuxWarnings;
 use crate::testing::*;
 use crate::views::{AttributesClass, CsiDriver, Volume};
@@ -65,7 +67,8 @@ fn an_attributes_class_is_held_by_every_field_that_names_it() {
 fn an_ephemeral_claim_is_made_whole_and_let_go_once_its_pod_has_shut_down() {
     let (mut scene, protector) = (Scene::default(), Protector(ClaimProtection));
     let volumes = json!([{"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": {"new": 1}}}}]);
-    let pod = scene.put::<Pod>(json!({"metadata": {"name": "user"}, "spec": {"nodeName": "a", "volumes": volumes}}));
+    let pod = scene
+        .put::<Pod>(json!({"metadata": {"name": "user"}, "spec": {"nodeName": "a", "volumes": volumes}}));
     assert_eq!(step(&mut scene, &EphemeralVolumes, &pod).actions[0].body()["spec"], json!({"new": 1}));
     assert!(scene.plan(&EphemeralVolumes, &pod).is_quiet());
 
@@ -96,10 +99,13 @@ fn labels_conflict_only_where_the_driver_mounts_with_them() {
     put_bound_pair(&mut scene);
     for name in ["c1", "c2"] {
         let pod = put_user(&mut scene, name, "a", "data");
-        scene.change(&pod, &json!({"spec": {
-            "securityContext": {"seLinuxOptions": {"level": format!("s0:{name}")}},
-            "containers": [{"volumeMounts": [{"name": "v"}]}],
-        }}));
+        scene.change(
+            &pod,
+            &json!({"spec": {
+                "securityContext": {"seLinuxOptions": {"level": format!("s0:{name}")}},
+                "containers": [{"volumeMounts": [{"name": "v"}]}],
+            }}),
+        );
     }
     assert!(scene.plan(&SeLinuxWarnings, &disk).events.is_empty());
     scene.put::<CsiDriver>(json!({"metadata": {"name": "driver"}, "spec": {"seLinuxMount": true}}));

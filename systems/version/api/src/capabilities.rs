@@ -27,7 +27,7 @@ pub const GATED: [(&str, &[&str]); 2] = [
     ("CompatibilityRequirements", &["ClusterAPIMachineManagement", "CRDCompatibilityRequirementOperator"]),
 ];
 
-pub fn built_in() -> impl Iterator<Item = &'static str> {
+pub fn built_in<'a>() -> impl Iterator<Item = &'a str> {
     BASELINES.iter().map(|(name, _)| *name).chain(GATED.iter().map(|(name, _)| *name))
 }
 

@@ -10,6 +10,7 @@ use evenkeel_version_payload::{Payload, Selection};
 use evenkeel_version_sources::{Url, Verify};
 use semver::Version;
 
+use crate::cluster::{MANAGED_CONFIG, SIGNATURES_LABEL};
 use crate::preconditions::{Objection, objections};
 use crate::{Settings, cluster};
 
@@ -30,7 +31,10 @@ pub struct Request {
 pub enum Halt {
     /// An answer is on its way.
     Pending,
-    Refused { step: &'static str, why: String },
+    Refused {
+        step: &'static str,
+        why: String,
+    },
 }
 
 pub struct Accepted {
@@ -45,13 +49,17 @@ pub fn faults_of(spec: &Spec) -> Vec<String> {
     let checks = [
         (spec.upstream.is_empty() || Url::parse(&spec.upstream).is_ok(), "spec.upstream must be a URL"),
         (spec.cluster_id.is_empty() || is_uuid(&spec.cluster_id), "spec.clusterID must be a UUID"),
-        (is_in_baseline(baseline, "").is_some(), "spec.capabilities.baselineCapabilitySet must be None, v4.N or vCurrent"),
+        (
+            is_in_baseline(baseline, "").is_some(),
+            "spec.capabilities.baselineCapabilitySet must be None, v4.N or vCurrent",
+        ),
     ];
     checks.into_iter().filter(|(holds, _)| !holds).map(|(_, fault)| fault.to_owned()).collect()
 }
 
 pub fn is_uuid(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.bytes().all(|it| it == b'-' || it.is_ascii_hexdigit())
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && text.bytes().all(|it| it == b'-' || it.is_ascii_hexdigit())
 }
 
 /// What `spec.desiredUpdate` asks for, or why it is invalid.
@@ -65,13 +73,16 @@ pub fn desired(spec: &Spec, status: &Status) -> Option<Result<Request, String>> 
     let mut offered = status.available_updates.iter().filter(|it| it.version == *version).map(|it| &it.image);
     let earlier = status.history.iter().find(|entry| entry.version == *version).map(|entry| &entry.image);
     let image = match (offered.next(), offered.next()) {
-        _ if !version.is_empty() && Version::parse(version).is_err() => Err("its version must be a semantic version"),
+        _ if !version.is_empty() && Version::parse(version).is_err() => {
+            Err("its version must be a semantic version")
+        }
         _ if !update.image.is_empty() => Ok(&update.image),
         _ if version.is_empty() => Err("it must have a version, an image or an architecture"),
         (_, Some(_)) => Err("several images have this version, so name one"),
         (only, _) => only.or(earlier).ok_or("without an image, its version must be an available update"),
     };
-    let request = image.map(|image| Request { image: image.clone(), version: version.clone(), force: update.force });
+    let request =
+        image.map(|image| Request { image: image.clone(), version: version.clone(), force: update.force });
     Some(request.map_err(|why| format!("spec.desiredUpdate: {why}")))
 }
 
@@ -128,15 +139,30 @@ impl Admission<'_, '_> {
     }
 
     fn verify(&self, image: &str) -> Result<(), Halt> {
-        let refused = |why: &str| Halt::Refused { step: RETRIEVE, why: format!("the release cannot be verified: {why}") };
+        let refused = |why: &str| Halt::Refused {
+            step: RETRIEVE,
+            why: format!("the release cannot be verified: {why}"),
+        };
         let digest = image.parse::<Reference>().ok().and_then(|reference| reference.digest().cloned());
         let digest = digest.ok_or_else(|| refused("only an image that is named by its digest can be"))?;
         let trust = cluster::trust(self.world, self.current, self.selection).ok_or_else(|| {
             refused("neither the current release nor openshift-config-managed has a verification ConfigMap with a key")
         })?;
-        let (at_hand, network) = (cluster::signatures(self.world, &digest), cluster::network(self.world, self.settings));
-        let verdict = (!self.world.is_incomplete()).then(|| self.world.poll(Verify { digest, trust, at_hand, network }));
-        verdict.flatten().ok_or(Halt::Pending)?.copied().map_err(|why| refused(&why.message))
+        let (at_hand, network) =
+            (cluster::signatures(self.world, &digest), cluster::network(self.world, self.settings));
+        let advice = format!(
+            "Where no store can be reached, put the signature in a ConfigMap in {MANAGED_CONFIG}, labelled \
+             {SIGNATURES_LABEL}, under the binaryData key {}-{}-1.",
+            digest.algorithm(),
+            digest.hex()
+        );
+        let verdict = (!self.world.is_incomplete())
+            .then(|| self.world.poll(Verify { digest, trust, at_hand, network }));
+        verdict
+            .flatten()
+            .ok_or(Halt::Pending)?
+            .copied()
+            .map_err(|why| refused(&format!("{}\n{advice}", why.message)))
     }
 
     /// A ClusterVersion that was deleted must not let an old release be installed over a newer one.

@@ -17,7 +17,7 @@ const CONFIG_MAP: Kind = Kind::namespaced("", "v1", "ConfigMap", "configmaps");
 const SECRET: Kind = Kind::namespaced("", "v1", "Secret", "secrets");
 pub const CONFIG: &str = "openshift-config";
 pub const MANAGED_CONFIG: &str = "openshift-config-managed";
-const SIGNATURES_LABEL: &str = "release.openshift.io/verification-signatures";
+pub const SIGNATURES_LABEL: &str = "release.openshift.io/verification-signatures";
 const SETTING: &str = "cluster";
 
 /// Null if it is missing.
@@ -34,7 +34,8 @@ pub fn selection(world: &World, settings: &Settings, cluster: &ClusterVersion, v
         profile: settings.profile.clone(),
         exclude: settings.exclude.clone(),
         feature_set: gates.map_or("", |gates| gates.feature_set()).to_owned(),
-        feature_gates: gates.map_or_else(BTreeSet::new, |it| it.enabled([version].into_iter().chain(earlier))),
+        feature_gates: gates
+            .map_or_else(BTreeSet::new, |it| it.enabled([version].into_iter().chain(earlier))),
         capabilities: None,
         overrides: cluster.spec.overrides.clone(),
     }
@@ -44,7 +45,10 @@ pub fn surroundings(world: &World) -> Surroundings {
     Surroundings {
         proxy: world.get::<Proxy>("", SETTING).map(|it| it.status.clone()).unwrap_or_default(),
         tls: world.get::<ApiServer>("", SETTING).map(|it| it.tls_profile().clone()).unwrap_or_default(),
-        internal_api_url: world.get::<Infrastructure>("", SETTING).map_or("", |it| it.internal_api_url()).to_owned(),
+        internal_api_url: world
+            .get::<Infrastructure>("", SETTING)
+            .map_or("", |it| it.internal_api_url())
+            .to_owned(),
     }
 }
 
@@ -53,21 +57,26 @@ pub fn network(world: &World, settings: &Settings) -> Network {
         return Network::default();
     }
     let (proxy, bundle) = (surroundings(world).proxy, config_map(world, MANAGED_CONFIG, "trusted-ca-bundle"));
-    let ca_bundle = bundle.unwrap_or_default()["data"]["ca-bundle.crt"].as_str().unwrap_or_default().to_owned();
+    let ca_bundle =
+        bundle.unwrap_or_default()["data"]["ca-bundle.crt"].as_str().unwrap_or_default().to_owned();
     Network { ca_bundle, https_proxy: proxy.https_proxy, no_proxy: proxy.no_proxy }
 }
 
 /// Only the command line can name a folder.
 pub fn load(world: &World, settings: &Settings, image: &str) -> Result<Load, Refusal> {
-    let folder = settings.local.as_ref().filter(|local| local.image == image).and_then(|local| local.folder.clone());
+    let folder =
+        settings.local.as_ref().filter(|local| local.image == image).and_then(|local| local.folder.clone());
     let location = match folder {
         Some(folder) => Location::Folder(folder),
         None if image.starts_with("file:") => {
             return Err(Refusal::unanswered(format!("{image} is a folder that --release does not name")));
         }
         None => {
-            let reference = image.parse::<Reference>().map_err(|error| Refusal::unanswered(error.to_string()))?;
-            Location::Registry(Source::new(reference, &pull_secrets(world)?).network(network(world, settings)))
+            let reference =
+                image.parse::<Reference>().map_err(|error| Refusal::unanswered(error.to_string()))?;
+            Location::Registry(
+                Source::new(reference, &pull_secrets(world)?).network(network(world, settings)),
+            )
         }
     };
     Ok(Load { location, image: image.to_owned(), profile: settings.profile.clone() })

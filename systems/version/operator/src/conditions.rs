@@ -24,7 +24,8 @@ pub fn advance(old: &Progress, survey: &Survey, is_reconciling: bool, now: Time)
     let levels = survey.levels.iter().map(|(level, &(done, total))| {
         let level = level.to_string();
         // A lower level that has to be repaired takes nothing back from the higher ones.
-        let reached = old.levels.iter().find(|it| it.level == level && !is_reconciling).map_or(0, |it| it.done);
+        let reached =
+            old.levels.iter().find(|it| it.level == level && !is_reconciling).map_or(0, |it| it.done);
         LevelProgress { level, done: done.max(reached).min(total), total }
     });
     let mut troubles: Vec<_> = survey.troubles.iter().collect();
@@ -51,11 +52,12 @@ pub fn report(status: &mut Status, progress: &Progress, now: Time, plan: &mut Pl
         }
         deadline <= now
     };
-    let (failures, waits): (Vec<_>, Vec<_>) = progress.holdups.iter().partition(|holdup| match holdup.effect {
-        Effect::Wait => false,
-        Effect::FailLater => has_lasted(holdup, DEGRADED_FAILS_AFTER_MINUTES),
-        Effect::Fail | Effect::Report => true,
-    });
+    let (failures, waits): (Vec<_>, Vec<_>) =
+        progress.holdups.iter().partition(|holdup| match holdup.effect {
+            Effect::Wait => false,
+            Effect::FailLater => has_lasted(holdup, DEGRADED_FAILS_AFTER_MINUTES),
+            Effect::Fail | Effect::Report => true,
+        });
     let slow: Vec<_> = (waits.iter().copied())
         .filter(|it| it.effect == Effect::Wait && it.object.is_operator())
         .filter(|it| has_lasted(it, slow_after_minutes(&it.object.name)))
@@ -68,7 +70,10 @@ pub fn report(status: &mut Status, progress: &Progress, now: Time, plan: &mut Pl
         (true, true) => Condition::new("Failing", false, "", "", now),
         (true, false) => {
             let message = format!("waiting on {} for longer than expected", names(&slow));
-            Condition { status: "Unknown".to_owned(), ..Condition::new("Failing", false, "SlowClusterOperator", message, now) }
+            Condition {
+                status: "Unknown".to_owned(),
+                ..Condition::new("Failing", false, "SlowClusterOperator", message, now)
+            }
         }
     };
     let summary = match &failures[..] {
@@ -76,7 +81,10 @@ pub fn report(status: &mut Status, progress: &Progress, now: Time, plan: &mut Pl
         several => format!("see Failing about {}", names(several)),
     };
     let (done, total) = progress.count();
-    let count = format!("{done} of {total} done ({}% complete)", done.saturating_mul(100).checked_div(total).unwrap_or(0));
+    let count = format!(
+        "{done} of {total} done ({}% complete)",
+        done.saturating_mul(100).checked_div(total).unwrap_or(0)
+    );
     let is_blocked = failures.iter().any(|it| it.effect != Effect::Report);
     let (reason, message) = match is_complete {
         true if failures.is_empty() => (String::new(), format!("Cluster version is {version}")),
@@ -87,12 +95,19 @@ pub fn report(status: &mut Status, progress: &Progress, now: Time, plan: &mut Pl
         false => {
             let operators: Vec<_> = waits.iter().copied().filter(|it| it.object.is_operator()).collect();
             let reason = if operators.is_empty() { String::new() } else { reason_of(&operators) };
-            let reason = if reason == "MultipleErrors" { "ClusterOperatorsUpdating".to_owned() } else { reason };
+            let reason =
+                if reason == "MultipleErrors" { "ClusterOperatorsUpdating".to_owned() } else { reason };
             (reason, format!("Working towards {version}: {count}, waiting on {}", names(&waits)))
         }
     };
     let applied = status.last_completed().map(|entry| format!("Done applying {}", entry.version));
-    status.conditions.set(Condition::new("Available", applied.is_some(), "", applied.unwrap_or_default(), now));
+    status.conditions.set(Condition::new(
+        "Available",
+        applied.is_some(),
+        "",
+        applied.unwrap_or_default(),
+        now,
+    ));
     status.conditions.set(failing);
     status.conditions.set(Condition::new("Progressing", !is_complete, &reason, message, now));
     if is_complete && progress.holdups.is_empty() {
@@ -114,12 +129,15 @@ fn reason_of(holdups: &[&Holdup]) -> String {
 }
 
 fn shortened(holdups: &[&Holdup], separator: &str, show: impl Fn(&Holdup) -> String) -> String {
-    let more = holdups.len().checked_sub(MAX_NAMED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let more =
+        holdups.len().checked_sub(MAX_NAMED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     holdups.iter().take(MAX_NAMED).map(|it| show(it)).chain(more).collect::<Vec<_>>().join(separator)
 }
 
 fn names(holdups: &[&Holdup]) -> String {
-    shortened(holdups, ", ", |it| if it.object.is_operator() { it.object.name.clone() } else { it.object.to_string() })
+    shortened(holdups, ", ", |it| {
+        if it.object.is_operator() { it.object.name.clone() } else { it.object.to_string() }
+    })
 }
 
 fn spelt_out(holdups: &[&Holdup]) -> String {

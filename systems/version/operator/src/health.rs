@@ -40,7 +40,11 @@ impl Trouble {
 
 /// What an object says of itself, after a colon.
 fn words(condition: &Condition) -> String {
-    [&condition.reason, &condition.message].iter().filter(|it| !it.is_empty()).map(|it| format!(": {it}")).collect()
+    [&condition.reason, &condition.message]
+        .iter()
+        .filter(|it| !it.is_empty())
+        .map(|it| format!(": {it}"))
+        .collect()
 }
 
 /// Without regard to versions.
@@ -58,14 +62,20 @@ pub fn operator_condition(actual: &OperatorStatus) -> Option<Trouble> {
     }
 }
 
-pub fn operator(expected: &OperatorStatus, actual: &OperatorStatus, order: Order, past_degraded: bool) -> Option<Trouble> {
+pub fn operator(
+    expected: &OperatorStatus,
+    actual: &OperatorStatus,
+    order: Order,
+    past_degraded: bool,
+) -> Option<Trouble> {
     if expected.versions.is_empty() {
         return Some(Trouble::new(Effect::Fail, NO_VERSIONS, "does not declare expected versions"));
     }
     let behind = expected.versions.iter().filter(|it| actual.version_of(&it.name) != Some(&it.version));
     let behind: Vec<_> = behind.map(|it| format!("{} to {}", it.name, it.version)).collect();
     let updating = (!behind.is_empty() && order != Order::Install).then(|| {
-        let progress = actual.conditions.get("Progressing").filter(|it| it.is_true()).map(words).unwrap_or_default();
+        let progress =
+            actual.conditions.get("Progressing").filter(|it| it.is_true()).map(words).unwrap_or_default();
         Trouble::new(Effect::Wait, UPDATING, format!("is updating {}{progress}", behind.join(", ")))
     });
     let trouble = match operator_condition(actual) {
@@ -92,8 +102,11 @@ struct WorkloadStatus {
 
 impl Workload {
     pub fn trouble(&self, role: &Role) -> Option<Trouble> {
-        let when = |kind: &str, status: &str| self.status.conditions.get(kind).filter(|it| it.status == status);
-        let failed = |reason, what: &str, why| Some(Trouble::new(Effect::Fail, reason, format!("{what}{}", words(why))));
+        let when =
+            |kind: &str, status: &str| self.status.conditions.get(kind).filter(|it| it.status == status);
+        let failed = |reason, what: &str, why| {
+            Some(Trouble::new(Effect::Fail, reason, format!("{what}{}", words(why))))
+        };
         if *role == Role::Job {
             return match (when("Complete", "True"), when("Failed", "True")) {
                 (Some(_), _) => None,
@@ -103,7 +116,9 @@ impl Workload {
         }
         match (when("ReplicaFailure", "True"), when("Available", "False"), when("Progressing", "False")) {
             (Some(why), ..) => failed("WorkloadNotProgressing", "cannot create its pods", why),
-            (_, Some(why), Some(_)) => failed("WorkloadNotAvailable", "is neither available nor progressing", why),
+            (_, Some(why), Some(_)) => {
+                failed("WorkloadNotAvailable", "is neither available nor progressing", why)
+            }
             (.., Some(why)) if why.reason == "ProgressDeadlineExceeded" => {
                 failed("WorkloadNotProgressing", "is not progressing", why)
             }

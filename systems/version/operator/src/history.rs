@@ -11,7 +11,10 @@ pub fn begin(history: &mut Vec<HistoryEntry>, entry: HistoryEntry, now: Time) {
     if let Some(last) = history.first_mut() {
         last.completion_time.get_or_insert(now);
     }
-    history.insert(0, HistoryEntry { state: HistoryEntry::PARTIAL.to_owned(), started_time: Some(now), ..entry });
+    history.insert(
+        0,
+        HistoryEntry { state: HistoryEntry::PARTIAL.to_owned(), started_time: Some(now), ..entry },
+    );
     while history.len() > MAX_ENTRIES {
         history.remove(least_telling(history));
     }

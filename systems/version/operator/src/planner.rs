@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use evenkeel_model::{Condition, Controller, Identity, Key, Object, Plan, Source, Trigger, View, World};
 use evenkeel_version_api::{
-    ApiServer, ClusterOperator, ClusterVersion, Effect, FeatureGate, HistoryEntry, Holdup, Infrastructure, NAME,
-    Progress, Proxy, Reference, Status,
+    ApiServer, ClusterOperator, ClusterVersion, Effect, FeatureGate, HistoryEntry, Holdup, Infrastructure,
+    NAME, Progress, Proxy, Reference, Status,
 };
-use evenkeel_version_payload::{Order, Payload, Schedule, Selection, Surroundings};
+use evenkeel_version_payload::{Order, Payload, Role, Schedule, Selection, Surroundings};
 use serde_json::{Value, json};
 
 use crate::admission::{self, Accepted, Admission, Halt, Request};
@@ -61,7 +61,8 @@ impl Controller for Planner {
         let memory = world.memory::<Memory>().cloned().unwrap_or_default();
         let mut pass = Pass { world, settings: &self.0, cluster, status: cluster.status.clone(), memory };
         if pass.run(plan).is_some() && pass.status != cluster.status {
-            let [mut old, new] = [&cluster.status, &pass.status].map(|it| serde_json::to_value(it).unwrap_or_default());
+            let [mut old, new] =
+                [&cluster.status, &pass.status].map(|it| serde_json::to_value(it).unwrap_or_default());
             // Upstream's definition requires these, even while they are empty.
             for field in ["availableUpdates", "versionHash", "observedGeneration"] {
                 old[field] = Value::Null;
@@ -88,8 +89,10 @@ impl Pass<'_, '_> {
     fn run(&mut self, plan: &mut Plan) -> Option<()> {
         let (world, settings, cluster, now) = (self.world, self.settings, self.cluster, self.world.stamp());
         self.status.observed_generation = cluster.meta.generation;
-        let mut progress = Progress::of(&cluster.status)
-            .unwrap_or_else(|| Progress { image: cluster.status.desired.image.clone(), ..Progress::default() });
+        let mut progress = Progress::of(&cluster.status).unwrap_or_else(|| Progress {
+            image: cluster.status.desired.image.clone(),
+            ..Progress::default()
+        });
         let current = match cluster.status.history.first().map(|entry| self.current(entry)) {
             Some(Err(Halt::Pending)) => return None,
             Some(Err(Halt::Refused { step, why })) => {
@@ -104,7 +107,14 @@ impl Pass<'_, '_> {
         self.memory.vocabulary.refresh(world);
         let mut selection = cluster::selection(world, settings, cluster, &cluster.status.desired.version);
         let vocabulary = &self.memory.vocabulary;
-        let capabilities = capabilities::Standing::new(cluster, settings, vocabulary, current, &selection, &progress.claimed);
+        let capabilities = capabilities::Standing::new(
+            cluster,
+            settings,
+            vocabulary,
+            current,
+            &selection,
+            &progress.claimed,
+        );
         selection.capabilities = Some(capabilities.enabled.clone());
         let mut faults = admission::faults_of(&cluster.spec);
 
@@ -117,27 +127,47 @@ impl Pass<'_, '_> {
         upgradeable::report(world, &cluster.spec, &deleting, &mut self.status, now);
 
         let request = self.request(&mut faults);
-        let admission =
-            Admission { world, settings, spec: &cluster.spec, status: &self.status, current, selection: &selection };
+        let admission = Admission {
+            world,
+            settings,
+            spec: &cluster.spec,
+            status: &self.status,
+            current,
+            selection: &selection,
+        };
         match request.map(|request| (admission.consider(&request), request)) {
             None => self.stay(plan),
             Some((Err(halt), request)) => self.hold(plan, &request, halt),
             Some((Ok(accepted), _)) => {
                 let claims = current.map(|current| accepted.payload.claims(current, &selection));
                 let claimed = progress.claimed.into_iter().chain(claims.into_iter().flatten()).collect();
-                progress = Progress { image: accepted.payload.release.image.clone(), claimed, ..Progress::default() };
+                progress = Progress {
+                    image: accepted.payload.release.image.clone(),
+                    claimed,
+                    ..Progress::default()
+                };
                 self.accept(plan, &accepted);
             }
         }
 
         match faults.is_empty() {
             true => self.status.conditions.remove("Invalid"),
-            false => self.set("Invalid", true, "InvalidClusterVersion", format!("The cluster version is invalid: {}", faults.join("; "))),
+            false => self.set(
+                "Invalid",
+                true,
+                "InvalidClusterVersion",
+                format!("The cluster version is invalid: {}", faults.join("; ")),
+            ),
         }
         if self.status.history.is_empty() {
             self.set("Available", false, "", String::new());
             self.set("Failing", false, "", String::new());
-            self.set("Progressing", false, "NoRelease", "Waiting for a release: set spec.desiredUpdate".to_owned());
+            self.set(
+                "Progressing",
+                false,
+                "NoRelease",
+                "Waiting for a release: set spec.desiredUpdate".to_owned(),
+            );
         } else {
             conditions::report(&mut self.status, &progress, now, plan);
         }
@@ -149,8 +179,11 @@ impl Pass<'_, '_> {
     }
 
     fn current(&mut self, entry: &HistoryEntry) -> Result<Arc<Payload>, Halt> {
-        let has_version = |payload: &Payload| entry.version.is_empty() || payload.release.version == entry.version;
-        if let Some(held) = self.memory.payload.as_ref().filter(|it| it.release.image == entry.image && has_version(it)) {
+        let has_version =
+            |payload: &Payload| entry.version.is_empty() || payload.release.version == entry.version;
+        if let Some(held) =
+            self.memory.payload.as_ref().filter(|it| it.release.image == entry.image && has_version(it))
+        {
             return Ok(held.clone());
         }
         (self.memory.payload, self.memory.schedule) = (None, None);
@@ -163,7 +196,13 @@ impl Pass<'_, '_> {
     }
 
     /// Returns the objects that are being deleted.
-    fn roll_out(&mut self, plan: &mut Plan, payload: &Payload, selection: &Selection, progress: &mut Progress) -> Vec<Reference> {
+    fn roll_out(
+        &mut self,
+        plan: &mut Plan,
+        payload: &Payload,
+        selection: &Selection,
+        progress: &mut Progress,
+    ) -> Vec<Reference> {
         let order = match self.status.history.iter().position(HistoryEntry::is_completed) {
             None => Order::Install,
             Some(0) => Order::Reconcile,
@@ -175,7 +214,9 @@ impl Pass<'_, '_> {
             Arc::new((basis, schedule))
         });
         let past_degraded = self.settings.continue_past_degraded;
-        let (survey, notes) = Rollout::new(self.world, (payload, &schedule.1, order), past_degraded, &self.memory.notes).walk(plan);
+        let (survey, notes) =
+            Rollout::new(self.world, (payload, &schedule.1, order), past_degraded, &self.memory.notes)
+                .walk(plan);
         (self.memory.schedule, self.memory.notes) = (Some(schedule), Arc::new(notes));
         *progress = conditions::advance(progress, &survey, order == Order::Reconcile, self.world.now());
         if survey.is_complete() {
@@ -192,7 +233,9 @@ impl Pass<'_, '_> {
         let request = match (desired, &self.settings.local) {
             (Some(desired), local) if current.is_some() || local.is_none() => desired?,
             (desired, local) => {
-                let force = desired.flatten().is_some_and(|it| it.force && local.iter().any(|local| local.image == it.image));
+                let force = desired
+                    .flatten()
+                    .is_some_and(|it| it.force && local.iter().any(|local| local.image == it.image));
                 Request { force, ..self.unseen_local()? }
             }
         };
@@ -206,14 +249,16 @@ impl Pass<'_, '_> {
     /// is no wish to go back. A folder may hold another version each time.
     fn unseen_local(&mut self) -> Option<Request> {
         let local = self.settings.local.as_ref()?;
-        let versions: Vec<_> = self.status.history.iter().filter(|it| it.image == local.image).map(|it| &it.version).collect();
+        let versions: Vec<_> =
+            self.status.history.iter().filter(|it| it.image == local.image).map(|it| &it.version).collect();
         let mut request = Request { image: local.image.clone(), version: String::new(), force: false };
         if versions.is_empty() {
             return Some(request);
         }
         if self.memory.local_version.is_none() && local.folder.is_some() {
             let held = self.memory.payload.clone().filter(|payload| payload.release.image == local.image);
-            let payload = held.or_else(|| admission::retrieve(self.world, self.settings, &local.image).ok())?;
+            let payload =
+                held.or_else(|| admission::retrieve(self.world, self.settings, &local.image).ok())?;
             self.memory.local_version = Some(payload.release.version.clone());
         }
         request.version = self.memory.local_version.clone()?;
@@ -226,7 +271,12 @@ impl Pass<'_, '_> {
         if !self.status.conditions.is_true(ACCEPTED) {
             self.set(ACCEPTED, true, "PayloadLoaded", message);
         }
-        let newest = self.cluster.status.available_updates.first().filter(|_| self.settings.auto_update && is_complete);
+        let newest = self
+            .cluster
+            .status
+            .available_updates
+            .first()
+            .filter(|_| self.settings.auto_update && is_complete);
         if let Some(update) = newest {
             let desired = json!({"version": update.version, "image": update.image, "force": null, "architecture": null});
             plan.update(self.cluster, json!({"spec": {"desiredUpdate": desired}}));
@@ -238,11 +288,18 @@ impl Pass<'_, '_> {
         let now = self.world.now();
         let condition = match halt {
             // After a restart, the verdict on the same target stands until there is a new one.
-            Halt::Pending if self.status.conditions.get(ACCEPTED).is_some_and(|it| it.message.contains(&target)) => return,
+            Halt::Pending
+                if self.status.conditions.get(ACCEPTED).is_some_and(|it| it.message.contains(&target)) =>
+            {
+                return;
+            }
             Halt::Pending => {
                 let message = format!("Retrieving and verifying payload {target}");
                 plan.event(self.cluster, admission::RETRIEVE, &message);
-                Condition { status: "Unknown".to_owned(), ..Condition::new(ACCEPTED, false, admission::RETRIEVE, message, now) }
+                Condition {
+                    status: "Unknown".to_owned(),
+                    ..Condition::new(ACCEPTED, false, admission::RETRIEVE, message, now)
+                }
             }
             Halt::Refused { step, why } => {
                 let message = format!("Refused {target}: {why}");
@@ -273,6 +330,10 @@ impl Pass<'_, '_> {
         if !risks.is_empty() {
             plan.warn(self.cluster, "PreconditionWarn", &entry.accepted_risks);
         }
+        if let Some(usurper) = payload.manifests.iter().find(|manifest| manifest.role == Role::Usurper) {
+            let message = format!("{} is left out: it would run upstream's operator", usurper.reference());
+            plan.event(self.cluster, "OperatorKept", message);
+        }
         history::begin(&mut self.status.history, entry, now);
         (self.status.desired, self.status.version_hash) = (release.clone(), payload.hash());
         self.status.available_updates.clear();
@@ -288,8 +349,14 @@ fn loaded(version: &str, image: &str) -> String {
 
 fn unloadable(step: &str, why: &str, progress: &Progress, now: evenkeel_model::Time) -> Holdup {
     let kind = ClusterVersion::KIND;
-    let object = Reference { group: kind.group.into(), kind: kind.name.into(), namespace: String::new(), name: NAME.into() };
-    let reason = if step == admission::RETRIEVE { "UpdatePayloadRetrievalFailed" } else { "UpdatePayloadIntegrity" };
+    let object = Reference {
+        group: kind.group.into(),
+        kind: kind.name.into(),
+        namespace: String::new(),
+        name: NAME.into(),
+    };
+    let reason =
+        if step == admission::RETRIEVE { "UpdatePayloadRetrievalFailed" } else { "UpdatePayloadIntegrity" };
     Holdup {
         level: String::new(),
         since: progress.holdups.iter().find(|it| it.object == object).map_or(now, |it| it.since),

@@ -24,10 +24,15 @@ impl Objection {
 
 pub fn objections(spec: &Spec, status: &Status, target: &Version) -> Vec<Objection> {
     let Ok(current) = Version::parse(&status.desired.version) else {
-        let message = format!("the current version {:?} cannot be compared with {target}", status.desired.version);
+        let message =
+            format!("the current version {:?} cannot be compared with {target}", status.desired.version);
         return vec![Objection::warning("InvalidCurrentVersion", message)];
     };
-    let all = [distance(status, &current, target), vetoed(spec, status, &current, target), unrecommended(spec, status, target)];
+    let all = [
+        distance(status, &current, target),
+        vetoed(spec, status, &current, target),
+        unrecommended(spec, status, target),
+    ];
     all.into_iter().flatten().collect()
 }
 
@@ -58,7 +63,10 @@ fn vetoed(spec: &Spec, status: &Status, current: &Version, target: &Version) -> 
         return Some(Objection::blocking(&veto.reason, veto.message.clone()));
     }
     if spec.overrides.iter().any(|it| it.unmanaged) {
-        return Some(Objection::warning(OVERRIDES_SET, "the objects in spec.overrides will not be updated".to_owned()));
+        return Some(Objection::warning(
+            OVERRIDES_SET,
+            "the objects in spec.overrides will not be updated".to_owned(),
+        ));
     }
     let completed = Version::parse(&status.last_completed()?.version).ok()?;
     let size = if completed.major == current.major { "Minor" } else { "Major" };
@@ -77,8 +85,13 @@ fn unrecommended(spec: &Spec, status: &Status, target: &Version) -> Option<Objec
     let (reason, why) = match conditional.and_then(|update| update.conditions.get("Recommended")) {
         Some(verdict) => (verdict.reason.as_str(), verdict.message.as_str()),
         None if spec.channel.is_empty() => ("NoChannel", "no channel is set"),
-        None if status.conditions.is_true("RetrievedUpdates") => ("UnknownUpdate", "the channel does not offer it"),
+        None if status.conditions.is_true("RetrievedUpdates") => {
+            ("UnknownUpdate", "the channel does not offer it")
+        }
         None => ("UnknownUpdate", "the channel's updates could not be retrieved"),
     };
-    Some(Objection::warning(reason, format!("the update from {from} to {to} is not known to be recommended: {why}")))
+    Some(Objection::warning(
+        reason,
+        format!("the update from {from} to {to} is not known to be recommended: {why}"),
+    ))
 }

@@ -1,6 +1,6 @@
 //! Walks a schedule as far as the cluster has come, and plans the next step of each component.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use evenkeel_managed::{Desired, Keeper, Ledger, Manager, Obstacle, Standing, Unplaceable};
 use evenkeel_model::{Plan, Stored, Topic, World};
@@ -32,6 +32,8 @@ pub struct Notes {
     ledger: Ledger,
     /// By a workload's UID and version.
     health: HashMap<Topic, Option<Trouble>>,
+    /// Deletions and Jobs that are not to be done again, by release and position.
+    spent: HashSet<Topic>,
 }
 
 #[derive(Default)]
@@ -76,6 +78,7 @@ pub struct Rollout<'w, 'c> {
     keeper: Keeper<'w, 'c>,
     earlier: &'w Notes,
     health: HashMap<Topic, Option<Trouble>>,
+    spent: HashSet<Topic>,
     survey: Survey,
 }
 
@@ -89,7 +92,8 @@ impl<'w, 'c> Rollout<'w, 'c> {
         // A release that is complete was applied whole, if not by us then by upstream's operator.
         let keeper = Keeper::new(world, MANAGER, Some(&earlier.ledger)).adopting(order == Order::Reconcile);
         let (health, survey) = Default::default();
-        Self { world, payload, schedule, order, past_degraded, keeper, earlier, health, survey }
+        let spent = if order == Order::Reconcile { HashSet::new() } else { earlier.spent.clone() };
+        Self { world, payload, schedule, order, past_degraded, keeper, earlier, health, spent, survey }
     }
 
     pub fn walk(mut self, plan: &mut Plan) -> (Survey, Notes) {
@@ -105,11 +109,15 @@ impl<'w, 'c> Rollout<'w, 'c> {
         }
         // No write depends on another, and neighbours of one kind are sent together.
         plan.actions.sort_by_key(|write| (write.subresource, write.target.kind, write.verb() as u8));
-        (self.survey, Notes { ledger: self.keeper.finish(), health: self.health })
+        (self.survey, Notes { ledger: self.keeper.finish(), health: self.health, spent: self.spent })
     }
 
     fn manifest(&self, step: &Step) -> &'w Manifest {
         &self.payload.manifests[step.manifest]
+    }
+
+    fn id_of(&self, step: &Step) -> Topic {
+        Topic::of((&self.payload.release.image, &self.payload.release.version, step.manifest))
     }
 
     fn series(&mut self, plan: &mut Plan, steps: &[Step], mut gate: Gate) -> Gate {
@@ -123,7 +131,12 @@ impl<'w, 'c> Rollout<'w, 'c> {
         for step in steps {
             let manifest = self.manifest(step);
             match early.remove(&step.manifest).unwrap_or_else(|| self.visit(plan, step, gate)) {
-                Outcome::Done => {}
+                Outcome::Done => {
+                    let is_once = step.treatment == Treatment::Delete || manifest.role == Role::Job;
+                    if is_once && gate == Gate::Open {
+                        self.spent.insert(self.id_of(step));
+                    }
+                }
                 Outcome::Checking => (gate, self.survey.is_partial) = (Gate::Unsure, true),
                 Outcome::Changing => return Gate::Shut,
                 Outcome::Troubled(trouble) => {
@@ -142,20 +155,38 @@ impl<'w, 'c> Rollout<'w, 'c> {
     fn visit(&mut self, plan: &mut Plan, step: &Step, gate: Gate) -> Outcome {
         let mut unsent = Plan::default();
         let plan = if gate == Gate::Open { plan } else { &mut unsent };
-        let invalid = |why| Trouble::new(Effect::Fail, "UpdatePayloadResourceInvalid", format!("is invalid: {why}"));
+        let invalid =
+            |why| Trouble::new(Effect::Fail, "UpdatePayloadResourceInvalid", format!("is invalid: {why}"));
         let placed = match &step.object {
             Ok(object) => object.place(self.world.catalog(), ""),
             Err(why) => return Outcome::Troubled(invalid(why.clone())),
         };
         let desired = match placed {
             Ok(desired) => exclusive(desired),
-            Err(Unplaceable::UnknownKind { .. }) if step.treatment == Treatment::Delete => return Outcome::Done,
+            Err(Unplaceable::UnknownKind { .. }) if step.treatment == Treatment::Delete => {
+                return Outcome::Done;
+            }
             Err(why @ Unplaceable::UnknownKind { .. }) => {
                 return self.lacking(step, "UpdatePayloadResourceTypeMissing", &why);
             }
             Err(why) => return Outcome::Troubled(invalid(why.to_string())),
         };
+        let is_spent = |rollout: &Self| rollout.spent.contains(&rollout.id_of(step));
         let standing = match step.treatment {
+            // Only an update deletes, and once: whoever makes the object again means to have it.
+            Treatment::Delete if self.order != Order::Update || is_spent(self) => {
+                if self.world.lifecycle(&desired.key).ok().flatten().is_some_and(|it| it.meta().is_deleting())
+                {
+                    self.survey.deleting.push(self.manifest(step).reference());
+                }
+                return Outcome::Done;
+            }
+            _ if self.manifest(step).role == Role::Job
+                && (self.order == Order::Reconcile || is_spent(self))
+                && self.has_expired(&desired) =>
+            {
+                return Outcome::Done;
+            }
             Treatment::Apply => self.keeper.ensure(plan, &desired),
             Treatment::CreateOnly => self.keeper.ensure_exists(plan, &desired),
             Treatment::Delete => match self.keeper.ensure_absent(plan, &desired.key) {
@@ -178,10 +209,18 @@ impl<'w, 'c> Rollout<'w, 'c> {
             Standing::Blocked(why @ Obstacle::NoNamespace(_)) => {
                 return self.lacking(step, "UpdatePayloadResourceNotFound", &why);
             }
-            Standing::Blocked(Obstacle::Deleting) => Trouble::new(Effect::Wait, "Deleting", "is being deleted"),
+            Standing::Blocked(Obstacle::Deleting) => {
+                Trouble::new(Effect::Wait, "Deleting", "is being deleted")
+            }
             Standing::Blocked(Obstacle::Unreadable(why)) => unreadable(&why.0),
             Standing::Blocked(Obstacle::Refused(refusal)) => Trouble::refused(&refusal),
         })
+    }
+
+    /// A Job that clears itself away would otherwise be run for ever.
+    fn has_expired(&self, job: &Desired) -> bool {
+        self.world.lifecycle(&job.key).is_ok_and(|found| found.is_none_or(|it| it.meta().is_deleting()))
+            && !job.body()["spec"]["ttlSecondsAfterFinished"].is_null()
     }
 
     /// To lack a namespace or a kind is no failure if the release is about to bring it.
@@ -207,7 +246,9 @@ impl<'w, 'c> Rollout<'w, 'c> {
     fn judge(&mut self, plan: &mut Plan, step: &Step, desired: &Desired, object: &dyn Stored) -> Outcome {
         let trouble = match &self.manifest(step).role {
             Role::Operator(expected) => {
-                let Some(actual) = self.world.at::<ClusterOperator>(&desired.key) else { return Outcome::Checking };
+                let Some(actual) = self.world.at::<ClusterOperator>(&desired.key) else {
+                    return Outcome::Checking;
+                };
                 introduce(plan, actual, expected);
                 health::operator(expected, &actual.status, self.order, self.past_degraded)
             }
@@ -222,7 +263,8 @@ impl<'w, 'c> Rollout<'w, 'c> {
                 let trouble = match self.earlier.health.get(&version) {
                     Some(known) => known.clone(),
                     None => {
-                        let held = object.document().and_then(|document| Workload::deserialize(document).ok());
+                        let held =
+                            object.document().and_then(|document| Workload::deserialize(document).ok());
                         match held.map(Ok).or_else(|| self.world.poll_document(&desired.key)?.transpose()) {
                             Some(Ok(workload)) => workload.trouble(role),
                             Some(Err(why)) => return Outcome::Troubled(unreadable(&why.0)),

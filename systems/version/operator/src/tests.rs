@@ -20,15 +20,21 @@ fn payload(image: &str, operator: &str) -> Payload {
     let files = BTreeMap::from([
         ("release-metadata", json!({"kind": "cincinnati-metadata-v0", "version": version})),
         ("image-references", json!({"kind": "ImageStream", "metadata": {"name": version}})),
-        ("0000_10_a_.json", json!({
-            "apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator",
-            "metadata": {"name": operator, "annotations": annotations},
-            "status": {"versions": [{"name": "operator", "version": version}]},
-        })),
-        ("0000_20_b_.json", json!({
-            "apiVersion": "v1", "kind": "ConfigMap",
-            "metadata": {"name": "b", "namespace": "default", "annotations": annotations},
-        })),
+        (
+            "0000_10_a_.json",
+            json!({
+                "apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator",
+                "metadata": {"name": operator, "annotations": annotations},
+                "status": {"versions": [{"name": "operator", "version": version}]},
+            }),
+        ),
+        (
+            "0000_20_b_.json",
+            json!({
+                "apiVersion": "v1", "kind": "ConfigMap",
+                "metadata": {"name": "b", "namespace": "default", "annotations": annotations},
+            }),
+        ),
     ]);
     let names: BTreeSet<_> = files.keys().map(|name| format!("release-manifests/{name}")).collect();
     let open = |path: &str| Ok(files[path.rsplit('/').next().unwrap()].to_string());
@@ -53,7 +59,12 @@ impl Story {
         }));
         scene.serve(MAPS);
         scene.find(move |load: &Load| Ok(Ok(Arc::new(payload(&load.image, operator)))));
-        let mut story = Self { scene, key, settings: Settings { profile: DEFAULT_PROFILE.into(), ..Settings::default() }, operator };
+        let mut story = Self {
+            scene,
+            key,
+            settings: Settings { profile: DEFAULT_PROFILE.into(), ..Settings::default() },
+            operator,
+        };
         story.operator_says("4.1.0", "False");
         story
     }
@@ -112,7 +123,10 @@ fn a_flag_that_an_update_has_left_behind_is_no_wish_to_go_back() {
     let mut story = Story::updating("dns");
     story.settings.local = Some(LocalRelease { image: "localhost/r:4.1.0".into(), folder: None });
     let status = story.plan().1;
-    assert_eq!((&status["history"], condition(&status, "ReleaseAccepted")), (&Value::Null, ("True", "PayloadLoaded")));
+    assert_eq!(
+        (&status["history"], condition(&status, "ReleaseAccepted")),
+        (&Value::Null, ("True", "PayloadLoaded"))
+    );
 
     // Nor does it install over newer operators once the history is lost.
     story.operator_says("4.1.1", "False");
@@ -123,7 +137,9 @@ fn a_flag_that_an_update_has_left_behind_is_no_wish_to_go_back() {
 #[test]
 fn the_cluster_cannot_name_a_folder() {
     let mut story = Story::updating("dns");
-    story.scene.change(&story.key, &json!({"spec": {"desiredUpdate": {"image": "file:///r:4.1.2", "force": true}}}));
+    story
+        .scene
+        .change(&story.key, &json!({"spec": {"desiredUpdate": {"image": "file:///r:4.1.2", "force": true}}}));
     assert_eq!(condition(&story.plan().1, "ReleaseAccepted"), ("False", "RetrievePayload"));
 }
 
@@ -141,12 +157,17 @@ fn risks_decide_what_is_recommended() {
     ];
     for (risks, expected) in cases {
         let rules = |query| json!([{"type": "PromQL", "promql": {"promql": query}}]);
-        let risks: Vec<_> = risks.into_iter().map(|(name, query)| json!({"name": name, "matchingRules": rules(query)})).collect();
+        let risks: Vec<_> = risks
+            .into_iter()
+            .map(|(name, query)| json!({"name": name, "matchingRules": rules(query)}))
+            .collect();
         let graph = json!({
             "nodes": [{"version": "4.1.1", "payload": "a"}, {"version": "4.1.2", "payload": "b"}],
             "conditionalEdges": [{"edges": [{"from": "4.1.1", "to": "4.1.2"}], "risks": risks}],
         });
-        story.scene.find(move |query: &GraphQuery| Ok(Offer::read(graph.to_string().as_bytes(), &query.version).unwrap()));
+        story.scene.find(move |query: &GraphQuery| {
+            Ok(Offer::read(graph.to_string().as_bytes(), &query.version).unwrap())
+        });
         let status = story.plan().1;
         assert_eq!(condition(&status["conditionalUpdates"][0], "Recommended"), expected);
         assert_eq!(status["availableUpdates"].as_array().unwrap().len(), usize::from(expected.0 == "True"));
@@ -180,7 +201,13 @@ fn only_some_versions_may_follow() {
             history: vec![entry("4.5.2", "Completed"), entry(previous, "Completed")],
             ..Status::default()
         };
-        status.conditions.set(evenkeel_model::Condition::new("Upgradeable", !vetoed, "Veto", "", Time::default()));
+        status.conditions.set(evenkeel_model::Condition::new(
+            "Upgradeable",
+            !vetoed,
+            "Veto",
+            "",
+            Time::default(),
+        ));
         let objections = preconditions::objections(&Spec::default(), &status, &target.parse().unwrap());
         assert_eq!(objections.iter().find(|it| it.blocks).map(|it| it.reason.as_str()), expected, "{target}");
     }

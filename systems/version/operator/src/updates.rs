@@ -31,8 +31,12 @@ impl Updates<'_, '_> {
             Ok(_) if self.world.is_incomplete() => return,
             Ok(query) => match self.world.poll(query) {
                 None => return,
-                Some(Err(why)) => Err((why.reason.clone(), format!("Unable to retrieve available updates: {why}"))),
-                Some(Ok(offer)) => offer.current.as_ref().map(|it| (offer, it)).ok_or_else(|| self.not_found(status)),
+                Some(Err(why)) => {
+                    Err((why.reason.clone(), format!("Unable to retrieve available updates: {why}")))
+                }
+                Some(Ok(offer)) => {
+                    offer.current.as_ref().map(|it| (offer, it)).ok_or_else(|| self.not_found(status))
+                }
             },
             Err(fault) => Err(fault),
         };
@@ -51,7 +55,8 @@ impl Updates<'_, '_> {
         }
         if current.image == status.desired.image {
             status.desired.channels.clone_from(&current.channels);
-            status.desired.url = if current.url.is_empty() { &status.desired.url } else { &current.url }.clone();
+            status.desired.url =
+                if current.url.is_empty() { &status.desired.url } else { &current.url }.clone();
         }
         status.available_updates.clone_from(&offer.updates);
         for update in &offer.conditional {
@@ -69,9 +74,11 @@ impl Updates<'_, '_> {
 
     fn query(&self, status: &Status, multi_arch: bool) -> Result<GraphQuery, Fault> {
         let fault = |reason: &str, message: &str| (reason.to_owned(), message.to_owned());
-        let upstream = [&self.settings.update_service, &self.spec.upstream].into_iter().find(|it| !it.is_empty());
+        let upstream =
+            [&self.settings.update_service, &self.spec.upstream].into_iter().find(|it| !it.is_empty());
         let upstream = upstream.map_or(DEFAULT_UPSTREAM, String::as_str);
-        Url::parse(upstream).map_err(|why| fault("InvalidURI", &format!("The update service's URL is invalid: {why}")))?;
+        Url::parse(upstream)
+            .map_err(|why| fault("InvalidURI", &format!("The update service's URL is invalid: {why}")))?;
         if !is_uuid(&self.spec.cluster_id) {
             return Err(fault("InvalidID", "spec.clusterID is not a UUID."));
         } else if status.desired.version.is_empty() {
@@ -100,8 +107,12 @@ impl Updates<'_, '_> {
             others = ["stable", "fast", "candidate"].map(|kind| format!("{kind}-{minor}")).into();
         }
         others.retain(|other| other != channel);
-        let advice = if others.is_empty() { String::new() } else { format!(" Try another: {}.", others.join(", ")) };
-        ("VersionNotFound".to_owned(), format!("Version {version} is not in the channel {channel:?}.{advice}"))
+        let advice =
+            if others.is_empty() { String::new() } else { format!(" Try another: {}.", others.join(", ")) };
+        (
+            "VersionNotFound".to_owned(),
+            format!("Version {version} is not in the channel {channel:?}.{advice}"),
+        )
     }
 
     /// With whether every answer is in.
@@ -119,13 +130,22 @@ impl Updates<'_, '_> {
                         && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
                     (if is_word { name.as_str() } else { "ExposedToRisks" }, format!("{message} {url}"))
                 }
-                Err(why) => ("EvaluationFailed", format!("Cannot tell whether {name} applies ({why}). {message} {url}")),
+                Err(why) => (
+                    "EvaluationFailed",
+                    format!("Cannot tell whether {name} applies ({why}). {message} {url}"),
+                ),
             };
             reasons.extend((!reasons.contains(&reason)).then_some(reason));
             messages.push(text);
         }
         let mut verdict = match reasons[..] {
-            [] => Condition::new(RECOMMENDED, true, "NotExposedToRisks", "None of its risks applies to this cluster.", now),
+            [] => Condition::new(
+                RECOMMENDED,
+                true,
+                "NotExposedToRisks",
+                "None of its risks applies to this cluster.",
+                now,
+            ),
             [only] => Condition::new(RECOMMENDED, false, only, messages.join("\n\n"), now),
             _ => Condition::new(RECOMMENDED, false, "MultipleReasons", messages.join("\n\n"), now),
         };
@@ -139,7 +159,9 @@ impl Updates<'_, '_> {
     fn is_exposed_to(&self, risk: &Risk) -> Option<Result<bool, String>> {
         let mut fault = String::new();
         for rule in &risk.matching_rules {
-            let Some(query) = rule.promql.as_ref().filter(|_| rule.kind == "PromQL") else { return Some(Ok(true)) };
+            let Some(query) = rule.promql.as_ref().filter(|_| rule.kind == "PromQL") else {
+                return Some(Ok(true));
+            };
             let own_id = if self.settings.hosted { &self.spec.cluster_id } else { "" };
             let query = query.promql.replace("_id=\"\"", &format!("_id=\"{own_id}\""));
             match self.world.poll(PromQlQuery { server: self.settings.prometheus.clone(), query })? {

@@ -29,7 +29,9 @@ pub fn check(payload: &Payload, selection: &Selection) -> (Vec<Fault>, Vec<Fault
         if manifest.role == Role::Usurper {
             warn("it runs upstream's operator, so Evenkeel leaves it out");
         }
-        for name in manifest.capabilities().iter().filter(|name| capabilities::built_in().all(|it| it != *name)) {
+        for name in
+            manifest.capabilities().iter().filter(|name| capabilities::built_in().all(|it| it != *name))
+        {
             warn(&format!("{name:?} is not one of OpenShift's capabilities"));
         }
     }
@@ -40,9 +42,12 @@ pub fn check(payload: &Payload, selection: &Selection) -> (Vec<Fault>, Vec<Fault
             errors.push(manifest.fault(format!("it is also at {file}:{line}")));
         }
         let comes_too_late = |later: &&&Manifest| {
-            later.provides_for(&manifest.object) && (later.level > manifest.level || later.component == manifest.component)
+            later.provides_for(&manifest.object)
+                && (later.level > manifest.level || later.component == manifest.component)
         };
-        if let Some(later) = included[at + 1..].iter().find(comes_too_late).filter(|_| manifest.treatment != Treatment::Delete) {
+        if let Some(later) =
+            included[at + 1..].iter().find(comes_too_late).filter(|_| manifest.treatment != Treatment::Delete)
+        {
             let Manifest { file, line, .. } = later;
             let message = format!("it needs {}, which comes later, at {file}:{line}", later.reference());
             // An install gets there, as all its components go at once, and an update may find it there.

@@ -17,7 +17,8 @@ pub struct Surroundings {
 impl Surroundings {
     pub(crate) fn fit(&self, manifest: &Manifest) -> Result<Blueprint, String> {
         let is_workload = manifest.object.group == "apps";
-        let proxied = is_workload && self.proxy != ProxyStatus::default() && !manifest.proxied_containers.is_empty();
+        let proxied =
+            is_workload && self.proxy != ProxyStatus::default() && !manifest.proxied_containers.is_empty();
         let secured = manifest.injects_tls && manifest.object.kind == "ConfigMap";
         let address = self.api_address().filter(|_| manifest.is_own_deployment());
         if !proxied && !secured && address.is_none() {
@@ -26,13 +27,18 @@ impl Surroundings {
         let mut body = manifest.object.body();
         let ProxyStatus { http_proxy, https_proxy, no_proxy } = &self.proxy;
         for name in manifest.proxied_containers.iter().filter(|_| proxied) {
-            let variables = [("HTTP_PROXY", &**http_proxy), ("HTTPS_PROXY", https_proxy), ("NO_PROXY", no_proxy)];
+            let variables =
+                [("HTTP_PROXY", &**http_proxy), ("HTTPS_PROXY", https_proxy), ("NO_PROXY", no_proxy)];
             if !set_variables(&mut body, |container| container == name, &variables) {
                 return Err(format!("inject-proxy names the container {name:?}, which it does not have"));
             }
         }
         if let Some((host, port)) = address {
-            set_variables(&mut body, |_| true, &[("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port)]);
+            set_variables(
+                &mut body,
+                |_| true,
+                &[("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port)],
+            );
         }
         let data = body.get_mut("data").and_then(Value::as_object_mut).filter(|_| secured);
         for text in data.into_iter().flat_map(|data| data.values_mut()) {
@@ -45,7 +51,8 @@ impl Surroundings {
 
     fn api_address(&self) -> Option<(&str, &str)> {
         let authority = self.internal_api_url.split_once("://")?.1.split('/').next()?;
-        let (host, port) = authority.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((authority, "443"));
+        let (host, port) =
+            authority.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((authority, "443"));
         Some((host.trim_matches(['[', ']']), port))
     }
 
@@ -53,8 +60,10 @@ impl Surroundings {
     fn with_tls(&self, text: &str) -> Option<String> {
         let mut config = evenkeel_manifests::read("", text.as_bytes()).ok()?.pop()?.value;
         let kind = (config["apiVersion"].as_str()?, config["kind"].as_str()?);
-        let kinds =
-            [("operator.openshift.io/v1alpha1", "GenericOperatorConfig"), ("config.openshift.io/v1", "GenericControllerConfig")];
+        let kinds = [
+            ("operator.openshift.io/v1alpha1", "GenericOperatorConfig"),
+            ("config.openshift.io/v1", "GenericControllerConfig"),
+        ];
         kinds.contains(&kind).then_some(())?;
         if !config["servingInfo"].is_object() {
             config["servingInfo"] = json!({});

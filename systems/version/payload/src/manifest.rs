@@ -15,7 +15,7 @@ use crate::selection::Rules;
 const OPERATOR: &str = "cluster-version-operator";
 
 /// The number in `0000_<level>_<component>_*`. Files that are named otherwise come last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Level {
     Numbered(u32),
     Last,
@@ -44,7 +44,10 @@ pub enum Role {
     /// With the versions that it must report.
     Operator(OperatorStatus),
     /// A CRD that serves this kind.
-    Definition { group: String, kind: String },
+    Definition {
+        group: String,
+        kind: String,
+    },
     Deployment,
     Job,
     /// The ConfigMap with the keys that later releases must be signed by.
@@ -108,7 +111,12 @@ impl Manifest {
 
     pub fn reference(&self) -> Reference {
         let Blueprint { group, kind, namespace, name, .. } = &self.object;
-        Reference { group: group.clone(), kind: kind.clone(), namespace: namespace.clone(), name: name.clone() }
+        Reference {
+            group: group.clone(),
+            kind: kind.clone(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+        }
     }
 
     pub fn capabilities(&self) -> &[String] {
@@ -126,11 +134,16 @@ impl Manifest {
     }
 
     pub(crate) fn is_own_deployment(&self) -> bool {
-        self.role == Role::Deployment && (&*self.object.namespace, &*self.object.name) == (NAMESPACE, OPERATOR)
+        self.role == Role::Deployment
+            && (&*self.object.namespace, &*self.object.name) == (NAMESPACE, OPERATOR)
     }
 
     pub(crate) fn fault(&self, message: impl fmt::Display) -> Fault {
-        Fault { file: self.file.clone(), line: self.line, message: format!("{}: {message}", self.reference()) }
+        Fault {
+            file: self.file.clone(),
+            line: self.line,
+            message: format!("{}: {message}", self.reference()),
+        }
     }
 }
 
@@ -145,20 +158,30 @@ fn place_of(file: &str) -> Option<(Level, &str)> {
 fn role_of(value: &Value) -> Result<Role, String> {
     let text = |pointer: &str| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let group = text("/apiVersion").split_once('/').map_or("", |(group, _)| group);
-    let is_operator =
-        text("/metadata/namespace") == NAMESPACE && text("/metadata/name").trim_start_matches("bootstrap-") == OPERATOR;
+    let is_operator = text("/metadata/namespace") == NAMESPACE
+        && text("/metadata/name").trim_start_matches("bootstrap-") == OPERATOR;
     let is_served = |version: &Value| version["served"] == true;
     Ok(match (group, text("/kind")) {
-        ("config.openshift.io", "ClusterOperator") if value["status"].is_null() => Role::Operator(Default::default()),
+        ("config.openshift.io", "ClusterOperator") if value["status"].is_null() => {
+            Role::Operator(Default::default())
+        }
         ("config.openshift.io", "ClusterOperator") => Role::Operator(
-            OperatorStatus::deserialize(&value["status"]).map_err(|error| format!("its status has {error}"))?,
+            OperatorStatus::deserialize(&value["status"])
+                .map_err(|error| format!("its status has {error}"))?,
         ),
         ("apiextensions.k8s.io", "CustomResourceDefinition")
-            if value["spec"]["versions"].as_array().is_some_and(|versions| versions.iter().any(is_served)) =>
+            if value["spec"]["versions"]
+                .as_array()
+                .is_some_and(|versions| versions.iter().any(is_served)) =>
         {
-            Role::Definition { group: text("/spec/group").to_owned(), kind: text("/spec/names/kind").to_owned() }
+            Role::Definition {
+                group: text("/spec/group").to_owned(),
+                kind: text("/spec/names/kind").to_owned(),
+            }
         }
-        ("apps", "Deployment") if is_operator && !runs_evenkeel(&value["spec"]["template"]["spec"]) => Role::Usurper,
+        ("apps", "Deployment") if is_operator && !runs_evenkeel(&value["spec"]["template"]["spec"]) => {
+            Role::Usurper
+        }
         ("", "Pod") if is_operator && !runs_evenkeel(&value["spec"]) => Role::Usurper,
         ("apps", "Deployment") => Role::Deployment,
         ("batch", "Job") => Role::Job,

@@ -48,7 +48,9 @@ impl Payload {
         };
         let (metadata, references) = match (single(METADATA), single(REFERENCES)) {
             (Ok(metadata), Ok(references)) => (metadata, references),
-            (metadata, references) => return Err(metadata.err().into_iter().chain(references.err()).collect()),
+            (metadata, references) => {
+                return Err(metadata.err().into_iter().chain(references.err()).collect());
+            }
         };
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (name, mut faults) = (text(&metadata.value["version"]), Vec::new());
@@ -60,7 +62,8 @@ impl Payload {
             Version::new(0, 0, 0)
         });
         if references.value["kind"] != "ImageStream" || references.value["metadata"]["name"] != *name {
-            faults.push(references.error(format!("it must be an ImageStream named after the version, {name}")));
+            faults
+                .push(references.error(format!("it must be an ImageStream named after the version, {name}")));
         }
         let tags = references.value["spec"]["tags"].as_array().into_iter().flatten();
         let tags = tags.filter(|tag| tag["from"]["kind"] == "DockerImage");
@@ -71,9 +74,10 @@ impl Payload {
         for file in files.iter().filter(|file| evenkeel_manifests::is_manifest(file)) {
             let documents = bytes_of(file).and_then(|bytes| match file.split_once('/') {
                 Some((_, name)) if name.contains('/') => Ok(Vec::new()),
-                Some((TEMPLATE_FOLDER, _)) => {
-                    evenkeel_manifests::read(file, template::render(file, bytes.as_ref(), &values)?.as_bytes())
-                }
+                Some((TEMPLATE_FOLDER, _)) => evenkeel_manifests::read(
+                    file,
+                    template::render(file, bytes.as_ref(), &values)?.as_bytes(),
+                ),
                 _ => evenkeel_manifests::read(file, bytes.as_ref()),
             });
             for document in documents.map_err(|fault| faults.push(fault)).into_iter().flatten() {
@@ -104,7 +108,8 @@ impl Payload {
     }
 
     pub fn hash(&self) -> String {
-        let digests: Vec<u8> = self.manifests.iter().flat_map(|it| it.object.digest().to_be_bytes()).collect();
+        let digests: Vec<u8> =
+            self.manifests.iter().flat_map(|it| it.object.digest().to_be_bytes()).collect();
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&digests))
     }
 

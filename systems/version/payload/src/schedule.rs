@@ -39,7 +39,8 @@ impl Schedule {
         let included: Vec<(usize, &Manifest)> = (payload.manifests.iter().enumerate())
             .filter(|(_, it)| selection.includes(it, payload.version.major) && it.role != Role::Usurper)
             .collect();
-        let last_words: HashMap<_, _> = included.iter().map(|(at, it)| (it.reference(), (*at, *it))).collect();
+        let last_words: HashMap<_, _> =
+            included.iter().map(|(at, it)| (it.reference(), (*at, *it))).collect();
         let (mut stages, mut components) = (Vec::<Stage>::new(), HashMap::new());
         let mut previous: Option<&Manifest> = None;
         for (at, manifest) in included {
@@ -53,7 +54,8 @@ impl Schedule {
             };
             let starts_stage = previous.replace(manifest).is_none_or(|previous| {
                 let at_job = previous.role == Role::Job || manifest.role == Role::Job;
-                (order != Order::Reconcile && at_job) || (order == Order::Update && previous.level != manifest.level)
+                (order != Order::Reconcile && at_job)
+                    || (order == Order::Update && previous.level != manifest.level)
             });
             if starts_stage {
                 stages.push(Stage::new());
@@ -61,10 +63,11 @@ impl Schedule {
             }
             let Some(stage) = stages.last_mut() else { continue };
             let alone = (order == Order::Reconcile).then_some(at);
-            let component = *components.entry((manifest.level, &manifest.component, alone)).or_insert_with(|| {
-                stage.push(Vec::new());
-                stage.len() - 1
-            });
+            let component =
+                *components.entry((manifest.level, &manifest.component, alone)).or_insert_with(|| {
+                    stage.push(Vec::new());
+                    stage.len() - 1
+                });
             stage[component].push(Step { manifest: at, treatment, object: surroundings.fit(manifest) });
         }
         Self { stages }

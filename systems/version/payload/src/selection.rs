@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 use crate::Manifest;
 
 pub const DEFAULT_PROFILE: &str = "self-managed-high-availability";
-const FEATURE_SETS: [&str; 5] = ["Default", "TechPreviewNoUpgrade", "DevPreviewNoUpgrade", "CustomNoUpgrade", "OKD"];
+const FEATURE_SETS: [&str; 5] =
+    ["Default", "TechPreviewNoUpgrade", "DevPreviewNoUpgrade", "CustomNoUpgrade", "OKD"];
 
 /// What a cluster is, as far as manifests ask.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -71,7 +72,10 @@ impl Manifest {
             return Some("only a FeatureGate or a CRD may have a major-version annotation".to_owned());
         }
         let is_bad = |it: &&String| it.parse::<i64>().is_err() || versions.contains(&format!("-{it}"));
-        versions.iter().find(is_bad).map(|it| format!("the major version {it:?} is no number, or is also excluded"))
+        versions
+            .iter()
+            .find(is_bad)
+            .map(|it| format!("the major version {it:?} is no number, or is also excluded"))
     }
 }
 
@@ -86,7 +90,8 @@ impl Selection {
         };
         let fits_major = |versions: &Vec<String>| {
             versions.contains(&major_version.to_string())
-                || (versions.iter().all(|it| it.starts_with('-')) && !versions.contains(&format!("-{major_version}")))
+                || (versions.iter().all(|it| it.starts_with('-'))
+                    && !versions.contains(&format!("-{major_version}")))
         };
         rules.profiles.contains(&self.profile)
             && !rules.exclusions.contains(&self.exclude)
@@ -97,7 +102,9 @@ impl Selection {
     }
 
     pub fn has_capabilities_for(&self, manifest: &Manifest) -> bool {
-        self.capabilities.as_ref().is_none_or(|enabled| manifest.capabilities().iter().all(|it| enabled.contains(it)))
+        self.capabilities
+            .as_ref()
+            .is_none_or(|enabled| manifest.capabilities().iter().all(|it| enabled.contains(it)))
     }
 
     pub fn includes(&self, manifest: &Manifest, major_version: u64) -> bool {

@@ -12,7 +12,10 @@ fn read(files: &[(&str, String)]) -> Result<Payload, Vec<Fault>> {
         {"name": "a-b", "from": {"kind": "DockerImage", "name": "localhost/a"}},
     ]}});
     let mut all = BTreeMap::from([
-        ("release-manifests/release-metadata", json!({"kind": "cincinnati-metadata-v0", "version": "4.1.0"}).to_string()),
+        (
+            "release-manifests/release-metadata",
+            json!({"kind": "cincinnati-metadata-v0", "version": "4.1.0"}).to_string(),
+        ),
         ("release-manifests/image-references", references.to_string()),
     ]);
     all.extend(files.iter().cloned());
@@ -55,7 +58,10 @@ fn untidy_manifests_read_as_clean_ones_do() {
 fn every_broken_manifest_is_named_by_file_and_line() {
     let faults = read(&[
         ("manifests/a.yaml", "a: 1\nb: {{ if .X }}".into()),
-        ("release-manifests/b.yaml", "apiVersion: v1\nkind: A\nmetadata: {name: a}\n---\napiVersion: v1\nkind: B\n".into()),
+        (
+            "release-manifests/b.yaml",
+            "apiVersion: v1\nkind: A\nmetadata: {name: a}\n---\napiVersion: v1\nkind: B\n".into(),
+        ),
         ("release-manifests/c.json", map("c", json!({"release.openshift.io/delete": "yes"}))),
     ]);
     let places: Vec<_> = faults.unwrap_err().iter().map(|it| format!("{}:{}", it.file, it.line)).collect();
@@ -81,8 +87,11 @@ fn annotations_choose_the_manifests() {
         capabilities: Some(BTreeSet::from(["a".into(), "b".into()])),
         ..selection()
     };
-    let (set, gate, major) =
-        ("release.openshift.io/feature-set", "release.openshift.io/feature-gate", "release.openshift.io/major-version");
+    let (set, gate, major) = (
+        "release.openshift.io/feature-set",
+        "release.openshift.io/feature-gate",
+        "release.openshift.io/major-version",
+    );
     for (annotations, expected) in [
         (json!({}), true),
         (json!({"exclude.release.openshift.io/hosted": "true"}), false),
@@ -106,7 +115,8 @@ fn annotations_choose_the_manifests() {
         assert_eq!(payload.included(&cluster).count() == 1, expected, "{annotations}");
         assert_eq!(payload.included(&Selection { profile: "other".into(), ..cluster.clone() }).count(), 0);
     }
-    let unmanaged = Override { kind: "ConfigMap".into(), name: "a".into(), unmanaged: true, ..Override::default() };
+    let unmanaged =
+        Override { kind: "ConfigMap".into(), name: "a".into(), unmanaged: true, ..Override::default() };
     let payload = read(&[("release-manifests/a.json", map("a", json!({})))]).unwrap();
     assert_eq!(payload.included(&Selection { overrides: vec![unmanaged], ..selection() }).count(), 0);
 }
@@ -127,9 +137,14 @@ fn levels_and_jobs_make_stages() {
     let shape = |order| {
         let schedule = Schedule::new(&payload, &selection(), &Surroundings::default(), order);
         let series = |steps: &Vec<Step>| {
-            steps.iter().map(|step| &*payload.manifests[step.manifest].object.name).collect::<Vec<_>>().join(",")
+            steps
+                .iter()
+                .map(|step| &*payload.manifests[step.manifest].object.name)
+                .collect::<Vec<_>>()
+                .join(",")
         };
-        let stages = schedule.stages.iter().map(|stage| stage.iter().map(series).collect::<Vec<_>>().join("|"));
+        let stages =
+            schedule.stages.iter().map(|stage| stage.iter().map(series).collect::<Vec<_>>().join("|"));
         stages.collect::<Vec<_>>().join(" ")
     };
     assert_eq!(shape(Order::Install), "a1,a2|b|c job d|late|last");
@@ -139,14 +154,20 @@ fn levels_and_jobs_make_stages() {
 
 #[test]
 fn the_proxy_and_the_tls_profile_are_injected() {
-    let mut deployment = object("apps/v1", "Deployment", "d", json!({"config.openshift.io/inject-proxy": "a"}));
+    let mut deployment =
+        object("apps/v1", "Deployment", "d", json!({"config.openshift.io/inject-proxy": "a"}));
     deployment["spec"] = json!({"template": {"spec": {"containers": [{"name": "a"}, {"name": "b"}]}}});
     let mut config = object("v1", "ConfigMap", "c", json!({"config.openshift.io/inject-tls": "true"}));
-    config["data"] = json!({"a": "apiVersion: config.openshift.io/v1\nkind: GenericControllerConfig\n", "b": "k: v"});
-    let payload = read(&[("release-manifests/a.json", deployment.to_string()), ("release-manifests/b.json", config.to_string())]);
+    config["data"] =
+        json!({"a": "apiVersion: config.openshift.io/v1\nkind: GenericControllerConfig\n", "b": "k: v"});
+    let payload = read(&[
+        ("release-manifests/a.json", deployment.to_string()),
+        ("release-manifests/b.json", config.to_string()),
+    ]);
     let proxy = ProxyStatus { https_proxy: "http://localhost:1".into(), ..ProxyStatus::default() };
     let surroundings = Surroundings { proxy, ..Surroundings::default() };
-    let bodies: Vec<_> = payload.unwrap().manifests.iter().map(|it| surroundings.fit(it).unwrap().body()).collect();
+    let bodies: Vec<_> =
+        payload.unwrap().manifests.iter().map(|it| surroundings.fit(it).unwrap().body()).collect();
     let containers = &bodies[0]["spec"]["template"]["spec"]["containers"];
     assert_eq!(containers[0]["env"][1], json!({"name": "HTTPS_PROXY", "value": "http://localhost:1"}));
     assert_eq!(containers[1], json!({"name": "b"}));
@@ -161,7 +182,8 @@ fn only_an_operator_deployment_that_runs_evenkeel_is_scheduled() {
         own["metadata"]["namespace"] = "openshift-cluster-version".into();
         own["spec"] = json!({"template": {"spec": {"containers": [{"name": "a", "args": args}]}}});
         let payload = read(&[("manifests/a.json", format!("{own:#}"))]).unwrap();
-        let surroundings = Surroundings { internal_api_url: "https://[::1]:6443".into(), ..Surroundings::default() };
+        let surroundings =
+            Surroundings { internal_api_url: "https://[::1]:6443".into(), ..Surroundings::default() };
         let schedule = Schedule::new(&payload, &selection(), &surroundings, Order::Update);
         assert_eq!(schedule.steps().count(), expected);
         for step in schedule.steps() {
@@ -175,7 +197,9 @@ fn only_an_operator_deployment_that_runs_evenkeel_is_scheduled() {
 fn an_update_claims_the_capability_of_an_object_that_is_already_managed() {
     let under = |name, capability: &str| map(name, json!({"capability.openshift.io/name": capability}));
     let old = read(&[("release-manifests/a.json", map("a", json!({})))]).unwrap();
-    let new = read(&[("release-manifests/a.json", under("a", "X")), ("release-manifests/b.json", under("b", "Y"))]).unwrap();
+    let new =
+        read(&[("release-manifests/a.json", under("a", "X")), ("release-manifests/b.json", under("b", "Y"))])
+            .unwrap();
     let none = Selection { capabilities: Some(BTreeSet::new()), ..selection() };
     assert_eq!(new.claims(&old, &none), BTreeSet::from(["X".to_owned()]));
 }

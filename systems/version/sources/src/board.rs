@@ -26,7 +26,9 @@ impl Board {
     pub fn text(&self) -> String {
         const RETRIEVAL: &str = "cluster_version_operator_update_retrieval_timestamp_seconds";
         let notes = self.0.lock();
-        let retrieval = notes.retrieved_second.map(|at| format!("# TYPE {RETRIEVAL} gauge\n{RETRIEVAL}{{name=\"\"}} {at}\n"));
+        let retrieval = notes
+            .retrieved_second
+            .map(|at| format!("# TYPE {RETRIEVAL} gauge\n{RETRIEVAL}{{name=\"\"}} {at}\n"));
         notes.text.clone() + &retrieval.unwrap_or_default()
     }
 

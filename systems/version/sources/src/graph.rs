@@ -71,19 +71,24 @@ impl Offer {
     pub fn read(json: &[u8], version: &Version) -> Result<Self, String> {
         let graph: Graph = serde_json::from_slice(json).map_err(|error| error.to_string())?;
         let release = |node: &Node| Release::described(&node.version, &node.payload, &node.metadata);
-        let is_current = |node: &Node| Version::parse(&node.version).is_ok_and(|it| it.cmp_precedence(version).is_eq());
+        let is_current =
+            |node: &Node| Version::parse(&node.version).is_ok_and(|it| it.cmp_precedence(version).is_eq());
         let Some((from, current)) = graph.nodes.iter().enumerate().find(|(_, node)| is_current(node)) else {
             return Ok(Self::default());
         };
         let mut updates = Vec::new();
         for (_, to) in graph.edges.iter().filter(|edge| edge.0 == from) {
-            updates.push(release(graph.nodes.get(*to).ok_or(format!("an edge leads to node {to}, which is missing"))?));
+            updates.push(release(
+                graph.nodes.get(*to).ok_or(format!("an edge leads to node {to}, which is missing"))?,
+            ));
         }
         let by_version: HashMap<_, _> = graph.nodes.iter().map(|node| (&node.version, node)).collect();
         let mut conditional = Vec::<ConditionalUpdate>::new();
         for group in &graph.conditional_edges {
             for Edge { to, .. } in group.edges.iter().filter(|edge| edge.from == current.version) {
-                let target = by_version.get(to).ok_or(format!("a conditional edge leads to {to}, which is missing"))?;
+                let target = by_version
+                    .get(to)
+                    .ok_or(format!("a conditional edge leads to {to}, which is missing"))?;
                 let at = conditional.iter().position(|it| it.release.version == *to).unwrap_or_else(|| {
                     conditional.push(ConditionalUpdate { release: release(target), ..Default::default() });
                     conditional.len() - 1
@@ -99,10 +104,13 @@ impl Offer {
         updates.retain(|update| conditional.iter().all(|it| it.release.image != update.image));
         // The definition allows only rules that we know, and a risk without one cannot be ruled out.
         for risk in conditional.iter_mut().flat_map(|update| &mut update.risks) {
-            let has_query = |query: &Option<evenkeel_version_api::PromQl>| query.iter().any(|it| !it.promql.is_empty());
-            risk.matching_rules.retain(|rule| rule.kind == "Always" || (rule.kind == "PromQL" && has_query(&rule.promql)));
+            let has_query =
+                |query: &Option<evenkeel_version_api::PromQl>| query.iter().any(|it| !it.promql.is_empty());
+            risk.matching_rules
+                .retain(|rule| rule.kind == "Always" || (rule.kind == "PromQL" && has_query(&rule.promql)));
         }
-        conditional.retain(|it| !it.risks.is_empty() && it.risks.iter().all(|risk| !risk.matching_rules.is_empty()));
+        conditional
+            .retain(|it| !it.risks.is_empty() && it.risks.iter().all(|risk| !risk.matching_rules.is_empty()));
         updates.sort_by_cached_key(Self::newest_first);
         updates.dedup();
         conditional.sort_by_cached_key(|update| Self::newest_first(&update.release));
@@ -137,7 +145,8 @@ impl Probe for GraphQuery {
                 };
                 Refusal { reason: reason.to_owned(), ..refusal }
             })?;
-            let offer = Offer::read(&body, &self.version).map_err(|why| Refusal::new(422, "ResponseInvalid", why))?;
+            let offer =
+                Offer::read(&body, &self.version).map_err(|why| Refusal::new(422, "ResponseInvalid", why))?;
             if offer.current.is_some() {
                 self.board.note_retrieval();
             }
@@ -158,17 +167,20 @@ mod tests {
 
     #[test]
     fn an_edge_with_a_risk_is_never_offered_plainly() {
-        let nodes: Vec<_> = [0, 2, 10, 3, 4].map(|z| json!({"version": format!("4.1.{z}"), "payload": format!("i{z}")})).into();
-        let risky = |to: &str, name: &str, rule: &str| {
-            json!({"edges": [{"from": "4.1.0", "to": to}], "risks": [{"name": name, "matchingRules": [{"type": rule}]}]})
-        };
+        let nodes: Vec<_> = [0, 2, 10, 3, 4]
+            .map(|z| json!({"version": format!("4.1.{z}"), "payload": format!("i{z}")}))
+            .into();
+        let risky = |to: &str, name: &str, rule: &str| json!({"edges": [{"from": "4.1.0", "to": to}], "risks": [{"name": name, "matchingRules": [{"type": rule}]}]});
         let offer = read(json!({
             "nodes": nodes, "edges": [[0, 1], [0, 2], [0, 3], [0, 4], [1, 2]],
             "conditionalEdges": [risky("4.1.3", "A", "Always"), risky("4.1.3", "B", "Always"), risky("4.1.4", "C", "New")],
         }))
         .unwrap();
         assert_eq!(offer.updates.iter().map(|it| &it.version).collect::<Vec<_>>(), ["4.1.10", "4.1.2"]);
-        assert_eq!(offer.conditional.iter().map(|it| (&*it.release.image, it.risks.len())).collect::<Vec<_>>(), [("i3", 2)]);
+        assert_eq!(
+            offer.conditional.iter().map(|it| (&*it.release.image, it.risks.len())).collect::<Vec<_>>(),
+            [("i3", 2)]
+        );
     }
 
     #[test]

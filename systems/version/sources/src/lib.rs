@@ -5,6 +5,7 @@
 mod board;
 mod graph;
 mod load;
+mod openpgp;
 mod promql;
 mod signature;
 

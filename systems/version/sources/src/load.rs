@@ -40,7 +40,8 @@ impl Load {
             }
             Location::Registry(source) => {
                 let limits = Limits { kept_bytes: MAX_BYTES, ..Limits::default() };
-                let pull = Pull::new(source.clone()).folder(TEMPLATE_FOLDER).folder(RELEASE_FOLDER).limits(limits);
+                let pull =
+                    Pull::new(source.clone()).folder(TEMPLATE_FOLDER).folder(RELEASE_FOLDER).limits(limits);
                 let files = pull.run_blocking()?.files;
                 let open = |file: &str| files.get(file).ok_or_else(String::new);
                 Ok(Payload::read(&files.keys().cloned().collect(), open, &self.image, &self.profile))
@@ -89,9 +90,15 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
 
 pub(crate) fn read_at_most(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Refusal> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes)).map_err(|error| {
-        let code = if error.kind() == ErrorKind::NotFound { 404 } else { 0 };
-        Refusal::new(code, "Unreadable", format!("cannot read {}: {error}", path.display()))
-    })?;
-    if bytes.len() as u64 > max_bytes { Err(evenkeel_web::too_large("the file", max_bytes)) } else { Ok(bytes) }
+    std::fs::File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes)).map_err(
+        |error| {
+            let code = if error.kind() == ErrorKind::NotFound { 404 } else { 0 };
+            Refusal::new(code, "Unreadable", format!("cannot read {}: {error}", path.display()))
+        },
+    )?;
+    if bytes.len() as u64 > max_bytes {
+        Err(evenkeel_web::too_large("the file", max_bytes))
+    } else {
+        Ok(bytes)
+    }
 }

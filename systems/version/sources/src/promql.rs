@@ -44,12 +44,15 @@ impl Probe for PromQlQuery {
                 bytes => bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
             };
             let Prometheus { url, ca_file, token_file } = &self.server;
-            let network = Network { ca_bundle: text(ca_file)?, no_proxy: "*".to_owned(), ..Network::default() };
-            let get = Get::new(format!("{}/api/v1/query", url.trim_end_matches('/'))).query("query", &self.query);
+            let network =
+                Network { ca_bundle: text(ca_file)?, no_proxy: "*".to_owned(), ..Network::default() };
+            let get =
+                Get::new(format!("{}/api/v1/query", url.trim_end_matches('/'))).query("query", &self.query);
             let (get, token) = (get.network(network).max_bytes(MAX_BYTES), text(token_file)?);
             let body = if token.is_empty() { get } else { get.bearer(&token) }.run_blocking()?;
             let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-            let samples = answer["data"]["result"].as_array().filter(|_| answer["data"]["resultType"] == "vector");
+            let samples =
+                answer["data"]["result"].as_array().filter(|_| answer["data"]["resultType"] == "vector");
             match samples.map(Vec::as_slice) {
                 Some([only]) if only["value"][1] == "1" => Ok(true),
                 Some([only]) if only["value"][1] == "0" => Ok(false),

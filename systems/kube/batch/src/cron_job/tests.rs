@@ -31,7 +31,9 @@ fn the_dialect() {
     ] {
         assert_eq!(runs_after(schedule, "2030-01-01T00:00:00Z"), expected, "{schedule}");
     }
-    for bad in ["", "* * * *", "60 * * * *", "* * * * 7", "5-1 * * * *", "*/0 * * * *", "@often", "TZ=Mars @daily"] {
+    for bad in
+        ["", "* * * *", "60 * * * *", "* * * * 7", "5-1 * * * *", "*/0 * * * *", "@often", "TZ=Mars @daily"]
+    {
         assert!(Schedule::parse(bad, &TimeZone::UTC, &TimeZone::UTC).is_err(), "{bad}");
     }
 }
@@ -40,7 +42,10 @@ fn the_dialect() {
 fn a_time_that_the_clocks_skip_has_no_run_and_a_repeated_one_has_two() {
     let nightly = "TZ=Europe/Berlin 30 2 * * *";
     assert_eq!(runs_after(nightly, "2030-03-30T00:00:00Z")[..2], ["30-03-30 01:30", "30-04-01 00:30"]);
-    assert_eq!(runs_after(nightly, "2030-10-27T00:00:00Z"), ["30-10-27 00:30", "30-10-27 01:30", "30-10-28 01:30"]);
+    assert_eq!(
+        runs_after(nightly, "2030-10-27T00:00:00Z"),
+        ["30-10-27 00:30", "30-10-27 01:30", "30-10-28 01:30"]
+    );
 }
 
 #[test]
@@ -60,7 +65,9 @@ fn the_latest_run_is_the_last_of_all_runs() {
 fn hourly(spec: Value) -> (Scene, Key) {
     let mut scene = scene();
     let status = json!({"lastScheduleTime": scene.now.plus_seconds(-3 * 3600)});
-    let key = scene.put::<CronJob>(json!({"metadata": {"name": "c"}, "spec": {"schedule": "@hourly"}, "status": status}));
+    let key = scene.put::<CronJob>(
+        json!({"metadata": {"name": "c"}, "spec": {"schedule": "@hourly"}, "status": status}),
+    );
     scene.change(&key, &json!({"spec": spec}));
     scene.now = scene.now.plus_seconds(10);
     (scene, key)
@@ -104,7 +111,10 @@ fn only_the_latest_run_starts_and_any_leader_records_it() {
     scene.change(&job, &json!({"metadata": body["metadata"]}));
     let plan = scene.plan(&CRON_JOBS, &key);
     let status = &plan.actions[0].body()["status"];
-    assert_eq!((&status["lastScheduleTime"], &status["active"][0]["name"]), (&json!("2030-01-01T00:00:00Z"), &json!(DUE)));
+    assert_eq!(
+        (&status["lastScheduleTime"], &status["active"][0]["name"]),
+        (&json!("2030-01-01T00:00:00Z"), &json!(DUE))
+    );
     scene.change(&key, plan.actions[0].body());
     assert_eq!(outline(&mut scene, &key), "");
 }
@@ -152,7 +162,8 @@ fn many_missed_runs_are_reported_and_the_last_still_starts() {
 
 #[test]
 fn the_oldest_finished_jobs_are_pruned() {
-    let (mut scene, key) = hourly(json!({"suspend": true, "successfulJobsHistoryLimit": 1, "failedJobsHistoryLimit": 0}));
+    let (mut scene, key) =
+        hourly(json!({"suspend": true, "successfulJobsHistoryLimit": 1, "failedJobsHistoryLimit": 0}));
     for (name, ending, started) in [("a", "Complete", 9), ("b", "Complete", 8), ("f", "Failed", 1)] {
         let conditions = json!([{"type": ending, "status": "True"}]);
         put_job(&mut scene, name, json!({"startTime": Time::from_second(started), "conditions": conditions}));

@@ -66,7 +66,8 @@ impl Run {
     fn end(&mut self, position: usize, code: i32) {
         let state = json!({"terminated": {"exitCode": code, "finishedAt": self.scene.now}});
         let phase = if code == 0 { "Succeeded" } else { "Failed" };
-        self.pods[position]["status"] = json!({"phase": phase, "containerStatuses": [{"name": "app", "state": state}]});
+        self.pods[position]["status"] =
+            json!({"phase": phase, "containerStatuses": [{"name": "app", "state": state}]});
     }
 
     fn after_end(&mut self, position: usize, code: i32) -> Plan {
@@ -102,7 +103,10 @@ impl Run {
 }
 
 fn cause(plan: &Plan) -> &'static str {
-    plan.waits.iter().find_map(|wait| if let Wait::Cause { reason, .. } = wait { Some(*reason) } else { None }).unwrap_or("")
+    plan.waits
+        .iter()
+        .find_map(|wait| if let Wait::Cause { reason, .. } = wait { Some(*reason) } else { None })
+        .unwrap_or("")
 }
 
 fn on_code(action: &str, code: i32) -> Value {
@@ -118,7 +122,8 @@ fn every_pod_is_counted_once_wherever_the_manager_stops() {
         spec["backoffLimitPerIndex"] = (seed % 3 == 2).then_some(1000).into();
         let (mut run, mut failures) = (Run::of(spec), 0);
         for _ in 0..500 {
-            let running: Vec<_> = (0..run.pods.len()).filter(|at| run.pods[*at]["status"].is_null()).collect();
+            let running: Vec<_> =
+                (0..run.pods.len()).filter(|at| run.pods[*at]["status"].is_null()).collect();
             assert!(running.len() <= 3, "seed {seed}");
             if let Some(&position) = random.choice(&running).filter(|_| random.bool()) {
                 let fails = random.u8(..3) == 0;
@@ -168,7 +173,8 @@ fn a_job_fails_only_once_its_pods_have_ended() {
 fn restarts_in_place_count_towards_the_limit() {
     let mut run = Run::of(json!({"backoffLimit": 2, "template": {"spec": {"restartPolicy": "OnFailure"}}}));
     for (restarts, verdicts) in [(1, 0), (2, 1)] {
-        run.pods[0]["status"] = json!({"phase": "Running", "containerStatuses": [{"restartCount": restarts}]});
+        run.pods[0]["status"] =
+            json!({"phase": "Running", "containerStatuses": [{"restartCount": restarts}]});
         run.settle();
         assert_eq!(run.conditions().len(), verdicts);
     }
@@ -176,7 +182,9 @@ fn restarts_in_place_count_towards_the_limit() {
 
 #[test]
 fn suspension_is_no_failure_and_restarts_the_deadline() {
-    let mut run = Run::of(json!({"activeDeadlineSeconds": 100, "podFailurePolicy": {"rules": [on_code("FailJob", 143)]}}));
+    let mut run = Run::of(
+        json!({"activeDeadlineSeconds": 100, "podFailurePolicy": {"rules": [on_code("FailJob", 143)]}}),
+    );
     let plan = run.after_change(json!({"suspend": true}));
     assert_eq!((cause(&plan), plan.wake, run.deleted()), ("JobSuspended", None, vec![true]));
     run.after_end(0, 143);
@@ -206,7 +214,8 @@ fn a_work_queue_starts_no_pod_after_a_success() {
 #[test]
 fn the_first_failure_rule_that_matches_decides() {
     let others = json!({"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [9]}});
-    let mut run = Run::of(json!({"podFailurePolicy": {"rules": [on_code("Ignore", 1), on_code("Count", 2), others]}}));
+    let mut run =
+        Run::of(json!({"podFailurePolicy": {"rules": [on_code("Ignore", 1), on_code("Count", 2), others]}}));
     for (position, (code, failed)) in [(1, 0), (2, 1), (9, 2)].into_iter().enumerate() {
         run.after_end(position, code);
         assert_eq!(run.count("failed"), failed);

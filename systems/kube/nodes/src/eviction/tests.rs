@@ -9,7 +9,8 @@ fn tolerating(key: &str, seconds: Option<i64>) -> Value {
 }
 
 fn set_taints(scene: &mut Scene, keys: &[&str], added: Option<Time>) {
-    let taints: Vec<_> = keys.iter().map(|key| json!({"key": key, "effect": NO_EXECUTE, "timeAdded": added})).collect();
+    let taints: Vec<_> =
+        keys.iter().map(|key| json!({"key": key, "effect": NO_EXECUTE, "timeAdded": added})).collect();
     scene.change(&node(), &json!({"spec": {"taints": taints}}));
 }
 

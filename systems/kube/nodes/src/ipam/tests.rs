@@ -68,7 +68,8 @@ fn the_free_ranges_are_those_that_touch_nothing() {
     let pool = Pool::new(cluster, 25).unwrap();
     let all: Vec<_> = cluster.subnets(25).unwrap().collect();
     for _ in 0..500 {
-        let mut draw = || IpNet::new([10, 0, random.u8(0..12), random.u8(..)].into(), random.u8(21..29)).unwrap();
+        let mut draw =
+            || IpNet::new([10, 0, random.u8(0..12), random.u8(..)].into(), random.u8(21..29)).unwrap();
         let taken = [draw(), draw(), draw()];
         let last = random.usize(..all.len());
         let in_turn = all[last + 1..].iter().chain(&all[..=last]).copied();

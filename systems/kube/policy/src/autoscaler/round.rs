@@ -1,7 +1,7 @@
 //! One look at the target and its metrics, and the decision that follows.
 
 use evenkeel_kube_api::pod::Pod;
-use evenkeel_model::{Condition, Object, World, Selector};
+use evenkeel_model::{Condition, Object, Selector, World};
 
 use super::api::{ABLE_TO_SCALE, Autoscaler, Metric, Rules, SCALING_ACTIVE, SCALING_LIMITED, Status};
 use super::metrics::Metrics;

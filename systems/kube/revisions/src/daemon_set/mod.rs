@@ -101,8 +101,7 @@ fn prune(plan: &mut Plan, set: &DaemonSet, history: &History, pods: &[&Object<Po
     let excess = history.kept().count().saturating_sub(limit);
     if excess > 0 {
         let in_use: BTreeSet<_> = pods.iter().filter_map(|pod| pod.meta.labels.get(REVISION_LABEL)).collect();
-        for revision in history.kept().filter(|revision| !in_use.contains(hash_of(revision))).take(excess)
-        {
+        for revision in history.kept().filter(|revision| !in_use.contains(hash_of(revision))).take(excess) {
             plan.delete(revision);
         }
     }

@@ -36,7 +36,8 @@ fn pod_on(stage: &Stage, node: &str) -> String {
 fn a_pod_is_pinned_by_affinity_and_tolerates_trouble_for_good() {
     let own = json!({"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute"});
     let limited = merged(own.clone(), json!({"tolerationSeconds": 5}));
-    let spec = json!({"hostNetwork": true, "tolerations": [limited], "affinity": {"podAffinity": {"future": 1}}});
+    let spec =
+        json!({"hostNetwork": true, "tolerations": [limited], "affinity": {"podAffinity": {"future": 1}}});
     let mut stage = Stage::daemon_set(1, pod_spec(spec));
     let annotations = json!({"deprecated.daemonset.template.generation": "4"});
     stage.change_at(&stage.key.clone(), json!({"metadata": {"annotations": annotations}}));
@@ -175,7 +176,8 @@ fn a_pod_of_the_present_template_generation_is_up_to_date_whatever_its_hash() {
 #[test]
 fn equal_revisions_are_merged_without_a_restart() {
     let mut stage = Stage::daemon_set(1, json!({})).settled();
-    let newer = json!({"metadata": {"name": "db-new", "labels": {"controller-revision-hash": "new"}}, "revision": 2});
+    let newer =
+        json!({"metadata": {"name": "db-new", "labels": {"controller-revision-hash": "new"}}, "revision": 2});
     stage.create(ControllerRevision::KIND, merged(stage.all::<ControllerRevision>()[0].clone(), newer));
     assert_eq!(stage.settle(), ["patch n0"]);
     assert_eq!(stage.history(), [("1", 2)]);
@@ -222,7 +224,8 @@ fn rollouts_keep_their_bounds_in_any_order_of_events() {
         stage.change_spec(running("2"));
         loop {
             stage.reconcile();
-            let (serving, standing) = (stage.names::<Pod>(is_serving), stage.names::<Pod>(|it| !is_stopping(it)));
+            let (serving, standing) =
+                (stage.names::<Pod>(is_serving), stage.names::<Pod>(|it| !is_stopping(it)));
             assert!(serving.len() + max_unavailable >= nodes, "seed {seed}: {serving:?} serve");
             assert!(standing.len() <= nodes + max_surge, "seed {seed}: {standing:?} stand");
             let Some(pod) = random.choice(stage.movable_pods()) else { break };

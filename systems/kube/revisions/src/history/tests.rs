@@ -62,7 +62,10 @@ fn a_revision_in_the_old_form_is_the_same_revision() {
     for stage in both_kinds(&json!({"template": {"spec": {"volumes": volume(json!({}))}}})) {
         let mut stage = stage.settled();
         let old = json!({"spec": {"volumes": volume(json!({"creationTimestamp": null}))}});
-        stage.change::<ControllerRevision>(&only_revision(&stage), json!({"data": {"spec": {"template": old}}}));
+        stage.change::<ControllerRevision>(
+            &only_revision(&stage),
+            json!({"data": {"spec": {"template": old}}}),
+        );
         assert_eq!(stage.settle_with(json!({"minReadySeconds": 0})), NOTHING);
         assert_eq!(stage.history(), [("1", 1)]);
     }

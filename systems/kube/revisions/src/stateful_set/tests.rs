@@ -72,7 +72,8 @@ fn a_pod_gets_its_identity_and_its_claim_comes_first() {
     assert_eq!(claim["metadata"]["labels"], json!({"app": "db", "tier": "a"}));
     assert_eq!(claim["spec"], json!({"future": 1}));
 
-    stage.change::<Pod>("db-7", json!({"metadata": {"labels": {"statefulset.kubernetes.io/pod-name": null}}}));
+    stage
+        .change::<Pod>("db-7", json!({"metadata": {"labels": {"statefulset.kubernetes.io/pod-name": null}}}));
     assert_eq!(stage.settle(), ["patch db-7"]);
     assert_eq!(stage.get::<Pod>("db-7")["metadata"]["labels"], labels);
 }
@@ -129,7 +130,8 @@ fn the_first_record_of_the_current_revision_is_not_held_back() {
 
 #[test]
 fn on_delete_replaces_nothing_and_reaches_the_update_revision() {
-    let mut stage = Stage::stateful_set(1, json!({"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}));
+    let mut stage =
+        Stage::stateful_set(1, json!({"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}));
     stage.settle();
     assert_eq!(stage.settle_with(running("2")), NOTHING);
     assert_eq!(stage.waits(), ["UpdatesOnDelete"]);
@@ -220,7 +222,8 @@ fn a_pending_pod_gets_its_lost_claim_back() {
 #[test]
 fn a_claim_with_another_controller_is_left_to_it() {
     let mut stage = Stage::stateful_set(1, with_claims("Delete", "Delete"));
-    let other = json!({"apiVersion": "v1", "kind": "Secret", "name": "other", "uid": "x", "controller": true});
+    let other =
+        json!({"apiVersion": "v1", "kind": "Secret", "name": "other", "uid": "x", "controller": true});
     stage.create(Claim::KIND, json!({"metadata": {"name": "data-db-0", "ownerReferences": [other]}}));
     assert_eq!(stage.settle(), ["create db-0"]);
     assert_eq!(stage.plan().events[0].reason, "ConflictingController");
@@ -230,7 +233,8 @@ fn a_claim_with_another_controller_is_left_to_it() {
 #[test]
 fn only_pods_with_the_sets_names_are_adopted() {
     let mut stage = Stage::stateful_set(2, parallel());
-    for (name, app) in [("db-0", "other"), ("db-1", "db"), ("db-01", "db"), ("db-x", "db"), ("db-1-1", "db")] {
+    for (name, app) in [("db-0", "other"), ("db-1", "db"), ("db-01", "db"), ("db-x", "db"), ("db-1-1", "db")]
+    {
         stage.create(Pod::KIND, json!({"metadata": {"name": name, "labels": {"app": app}}}));
     }
     assert_eq!(stage.reconcile(), ["patch db-1", "patch db-1"], "its owner, then its identity");

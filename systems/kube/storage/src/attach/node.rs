@@ -156,7 +156,8 @@ impl NodeVolumes {
             let since = past.and_then(|past| past.unneeded_since.get(disk).copied()).unwrap_or(world.now());
             memory.unneeded_since.insert(disk.clone(), since);
             let deadline = since.plus(UNMOUNT_LIMIT);
-            let expires = self.forces_on_timeout && !needs.uncertain && !node.is_some_and(|node| node.is_ready());
+            let expires =
+                self.forces_on_timeout && !needs.uncertain && !node.is_some_and(|node| node.is_ready());
             let forced =
                 node.is_some_and(|node| node.is_out_of_service()) || expires && deadline <= world.now();
             if forced {

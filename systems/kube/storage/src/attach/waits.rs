@@ -82,8 +82,7 @@ fn explain_disk(world: &World, pod: &Object<Pod>, disk: &Disk, plan: &mut Plan) 
         return plan.wait_for(attachment.key(), format!("volume {volume} is not attached yet"));
     }
     let holders = holders(world, &disk.name);
-    let Some(holder) = holders.iter().find(|holder| disk.exclusive && **holder != pod.node_name)
-    else {
+    let Some(holder) = holders.iter().find(|holder| disk.exclusive && **holder != pod.node_name) else {
         return;
     };
     let mut rivals: Vec<_> = uses_of_disk(world, &disk.name).into_iter().map(|other| other.pod).collect();

@@ -78,7 +78,9 @@ fn a_class_that_delays_binding_is_not_overtaken() {
     keys.iter().for_each(|key| scene.change(key, &json!({"spec": {"storageClassName": "local"}})));
     assert!(confirmations(&scene.plan(&CLAIMS, &keys[0])).contains(&"storageclasses//local".into()));
 
-    scene.put::<StorageClass>(json!({"metadata": {"name": "local"}, "volumeBindingMode": "WaitForFirstConsumer"}));
+    scene.put::<StorageClass>(
+        json!({"metadata": {"name": "local"}, "volumeBindingMode": "WaitForFirstConsumer"}),
+    );
     put_user(&mut scene, "pinned", "node", "data");
     let plan = scene.plan(&CLAIMS, &keys[0]);
     assert!(plan.is_quiet());
@@ -159,7 +161,10 @@ fn a_failed_recycling_is_tried_again_after_a_pause() {
     let (volume, pod) = put_recyclable(&mut scene);
     step(&mut scene, &volumes(), &volume);
     scene.change(&pod, &json!({"status": {"phase": "Failed"}}));
-    assert_eq!(actions(&step(&mut scene, &volumes(), &volume)), ["Update disk/status", "Delete recycler-for-disk"]);
+    assert_eq!(
+        actions(&step(&mut scene, &volumes(), &volume)),
+        ["Update disk/status", "Delete recycler-for-disk"]
+    );
     assert!(scene.plan(&volumes(), &volume).is_quiet());
     scene.now = scene.now.plus_seconds(15);
     assert_eq!(actions(&scene.plan(&volumes(), &volume)), ["Create recycler-for-disk"]);

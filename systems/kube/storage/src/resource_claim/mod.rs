@@ -20,5 +20,6 @@ const IDENTITY: Identity = Identity::new("resourceclaim-controller")
 struct ResourceClaimTemplate {}
 
 impl View for ResourceClaimTemplate {
-    const KIND: Kind = Kind::namespaced(ResourceClaim::KIND.group, "v1", "ResourceClaimTemplate", "resourceclaimtemplates");
+    const KIND: Kind =
+        Kind::namespaced(ResourceClaim::KIND.group, "v1", "ResourceClaimTemplate", "resourceclaimtemplates");
 }

@@ -9,13 +9,16 @@ const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 
 fn put_pod(scene: &mut Scene, name: &str) -> Key {
     let entries = json!([{"name": "gpu", "resourceClaimTemplateName": "template"}]);
-    scene.put::<Pod>(json!({"metadata": {"name": name}, "spec": {"nodeName": "a", "resourceClaims": entries}}))
+    scene
+        .put::<Pod>(json!({"metadata": {"name": name}, "spec": {"nodeName": "a", "resourceClaims": entries}}))
 }
 
 fn put_allocated(scene: &mut Scene, pods: &[&str]) -> Key {
     let consumer = |name: &&str| json!({"resource": "pods", "name": name, "uid": format!("uid-{name}")});
     let status = json!({"allocation": {}, "reservedFor": pods.iter().map(consumer).collect::<Vec<_>>()});
-    scene.put::<ResourceClaim>(json!({"metadata": {"name": "gpu", "finalizers": [FINALIZER]}, "status": status}))
+    scene.put::<ResourceClaim>(
+        json!({"metadata": {"name": "gpu", "finalizers": [FINALIZER]}, "status": status}),
+    )
 }
 
 #[test]
@@ -23,7 +26,9 @@ fn a_claim_is_made_once_and_goes_when_its_pod_has_finished() {
     let mut scene = Scene::default();
     let pod = put_pod(&mut scene, "user");
     assert!(cause(&scene.plan(&PodClaims, &pod)).starts_with("ResourceClaimTemplateMissing"));
-    scene.put::<ResourceClaimTemplate>(json!({"metadata": {"name": "template"}, "spec": {"spec": {"new": 1}}}));
+    scene.put::<ResourceClaimTemplate>(
+        json!({"metadata": {"name": "template"}, "spec": {"spec": {"new": 1}}}),
+    );
     let mut plan = step(&mut scene, &PodClaims, &pod);
     assert_eq!(plan.actions[0].body()["spec"], json!({"new": 1}));
     let claim = plan.actions.remove(0).target;
