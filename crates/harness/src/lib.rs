@@ -54,6 +54,7 @@
 //! | Count the manager's requests | `ns.requests()`, `ns.writes()`, `ns.assert_quiet()`, `cluster.requests()`: [`Request`]s from the audit log, which leaves out the admin and the scheduler |
 //! | Break calls | [`Proxy::start`]`(&cluster, rule)`, then `cluster.manager(..).kubeconfig(proxy.kubeconfig())` |
 //! | Serve images | [`Registry::start`]`()` or `start_with_login()`, then `push(name, tag, files, labels)`: a [`Pushed`] with `by_tag`, `by_digest`, `digest`. Also `pull_secret()`, `push_index(..)`, and `push_layers(..)` with [`Layer`] |
+//! | Run a release | [`Payload::small`]`(name, version)`, then `write(dir)` or `push(&registry)`; `cluster.version_system().flags(..).start()`, [`Operators::play`], `ask_for_update(..)`, `wait_for_release(version)`, [`Ladder`] |
 //! | Serve anything else | [`WebServer::start`]`(answer)`, where `answer` turns a [`Visit`] into a [`Page`]; then `url` and `visits()` |
 //! | Compare | return `ns.snapshot(&[..])`, a `Value`, or a pair or `Vec` of them. See [`Snapshot`] for `.without("pods", "/status/conditions/*/message")` and `.now()` |
 //! | Ask about the cluster | `ns.cluster()`, `ns.is_upstream()`, `cluster.minor_version()`, `.node_names()`, `.manager_log()`, `.dir()`, `.control_plane()` (kubeconfigs, PKI), `.restart_apiserver()`, `.allow_refusals()` |
@@ -77,6 +78,7 @@ mod objects;
 mod programs;
 mod proxy;
 mod registry;
+mod release;
 mod scratch;
 mod setup;
 mod simulation;
@@ -97,6 +99,7 @@ pub use objects::*;
 pub use programs::{Output, evenkeel_program, run};
 pub use proxy::{Call, Fault, Moment, Proxy};
 pub use registry::{Layer, Pushed, Registry};
+pub use release::{Ladder, Operators, Payload, has_completed, loopback_flags};
 pub use serde_json::{Value, json};
 pub use setup::{Setup, differential, namespace};
 pub use snapshot::Snapshot;

@@ -24,21 +24,33 @@ pub struct ManagerCommand<'a> {
     cluster: &'a Cluster,
     kind: Manager,
     program: Option<PathBuf>,
+    subcommand: &'static [&'static str],
     flags: Vec<String>,
 }
 
 impl Cluster {
+    /// Any `evenkeel` command that keeps running, with the manager's credentials.
+    pub fn command(&self, subcommand: &'static [&'static str]) -> ManagerCommand<'_> {
+        ManagerCommand {
+            cluster: self,
+            kind: Manager::Evenkeel,
+            program: None,
+            subcommand,
+            flags: Vec::new(),
+        }
+        .kubeconfig(self.control_plane().manager_kubeconfig())
+    }
+
     /// A manager under the stock roles, unthrottled, with no leader election and no port.
     pub fn manager(&self, kind: Manager) -> ManagerCommand<'_> {
         let pki = self.control_plane().pki();
         let files = [
-            ("kubeconfig", &*self.control_plane().manager_kubeconfig()),
             ("root-ca-file", &pki.ca_cert),
             ("cluster-signing-cert-file", &pki.ca_cert),
             ("cluster-signing-key-file", &pki.ca_key),
             ("service-account-private-key-file", &pki.service_account_key),
         ];
-        ManagerCommand { cluster: self, kind, program: None, flags: Vec::new() }
+        ManagerCommand { kind, ..self.command(&["controller-manager"]) }
             .flags(files.map(|(flag, path)| format!("--{flag}={}", path.display())))
             .flags(["--use-service-account-credentials=true", "--leader-elect=false", "--secure-port=0"])
             .flags(["--kube-api-qps=5000", "--kube-api-burst=10000"])
@@ -88,7 +100,7 @@ impl ManagerCommand<'_> {
             Manager::Evenkeel => evenkeel_program(),
         }));
         if self.kind == Manager::Evenkeel {
-            command.arg("controller-manager");
+            command.args(self.subcommand);
         }
         command.args(&self.flags);
         let name = format!("{:?}-{}", self.kind, COUNT.fetch_add(1, Ordering::Relaxed));

@@ -56,7 +56,8 @@ impl Registry {
 
     fn launch(needs_login: bool) -> Self {
         let scratch = Scratch::within(&std::env::temp_dir());
-        let [storage, users, config, log] = ["storage", "users", "config.yaml", "log"].map(|name| scratch.path().join(name));
+        let [storage, users, config, log] =
+            ["storage", "users", "config.yaml", "log"].map(|name| scratch.path().join(name));
         let mut settings = json!({
             "version": "0.1",
             "storage": {"filesystem": {"rootdirectory": storage}},
@@ -101,7 +102,8 @@ impl Registry {
         files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
         labels: &[(&str, &str)],
     ) -> Pushed {
-        let layer = files.into_iter().fold(Layer::new(), |layer, (path, content)| layer.file(path.as_ref(), content));
+        let layer =
+            files.into_iter().fold(Layer::new(), |layer, (path, content)| layer.file(path.as_ref(), content));
         self.push_layers(name, tag, &[layer.gzip()], labels)
     }
 
@@ -114,7 +116,8 @@ impl Registry {
             "config": {"Labels": labels},
             "rootfs": {"type": "layers", "diff_ids": layers.iter().map(|layer| diff_id(layer)).collect::<Value>()},
         });
-        let config = self.push_blob(name, "application/vnd.oci.image.config.v1+json", config.to_string().as_bytes());
+        let config =
+            self.push_blob(name, "application/vnd.oci.image.config.v1+json", config.to_string().as_bytes());
         let push_layer = |layer: &Vec<u8>| {
             let compression = match layer[..] {
                 [0x1f, 0x8b, ..] => "+gzip",
@@ -124,7 +127,11 @@ impl Registry {
             self.push_blob(name, &format!("application/vnd.oci.image.layer.v1.tar{compression}"), layer)
         };
         let layers: Value = layers.iter().map(push_layer).collect();
-        self.push_manifest(name, tag, &json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": layers}))
+        self.push_manifest(
+            name,
+            tag,
+            &json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": layers}),
+        )
     }
 
     /// A multi-arch index of images in the repository `name`, each with its architecture.
@@ -135,13 +142,22 @@ impl Registry {
             descriptor
         };
         let manifests: Value = images.iter().map(entry).collect();
-        self.push_manifest(name, tag, &json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": manifests}))
+        self.push_manifest(
+            name,
+            tag,
+            &json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": manifests}),
+        )
     }
 
     /// Any manifest that has a `mediaType`, and whose blobs are there.
     pub fn push_manifest(&self, name: &str, tag: &str, manifest: &Value) -> Pushed {
         let (media_type, text) = (manifest["mediaType"].as_str().expect("a mediaType"), manifest.to_string());
-        self.send("PUT", &format!("http://{}/v2/{name}/manifests/{tag}", self.host), media_type, text.as_bytes());
+        self.send(
+            "PUT",
+            &format!("http://{}/v2/{name}/manifests/{tag}", self.host),
+            media_type,
+            text.as_bytes(),
+        );
         let digest = Self::digest_of(text.as_bytes());
         Pushed {
             by_tag: format!("{}/{name}:{tag}", self.host),
@@ -154,7 +170,8 @@ impl Registry {
     /// Gives the blob's descriptor.
     pub fn push_blob(&self, name: &str, media_type: &str, content: &[u8]) -> Value {
         let (digest, binary) = (Self::digest_of(content), "application/octet-stream");
-        let upload = self.send("POST", &format!("http://{}/v2/{name}/blobs/uploads/", self.host), binary, &[]);
+        let upload =
+            self.send("POST", &format!("http://{}/v2/{name}/blobs/uploads/", self.host), binary, &[]);
         self.send("PUT", &format!("{upload}&digest={digest}"), binary, content);
         json!({"mediaType": media_type, "digest": digest, "size": content.len()})
     }
@@ -177,7 +194,8 @@ impl Registry {
     /// Gives the answer's `Location`.
     fn send(&self, method: &str, url: &str, media_type: &str, body: &[u8]) -> String {
         let request = http::Request::builder().method(method).uri(url).header("content-type", media_type);
-        let request = request.header("authorization", format!("Basic {}", login())).body(body).expect("a request");
+        let request =
+            request.header("authorization", format!("Basic {}", login())).body(body).expect("a request");
         let mut response = self.agent.run(request).expect("the registry's answer");
         let text = response.body_mut().read_to_string().unwrap_or_default();
         assert!(response.status().is_success(), "{method} {url}: {} {text}", response.status());
@@ -224,6 +242,15 @@ impl Layer {
 
     pub fn hard_link(self, path: &str, target: &str) -> Self {
         self.entry(EntryType::Link, path, target, &[])
+    }
+
+    /// An archive that breaks off after the header of one file of this size.
+    pub fn declaring(path: &str, bytes: u64) -> Vec<u8> {
+        let mut header = Header::new_ustar();
+        header.set_path(path).expect("a short path");
+        header.set_size(bytes);
+        header.set_cksum();
+        header.as_bytes().to_vec()
     }
 
     pub fn plain(self) -> Vec<u8> {

@@ -66,7 +66,9 @@ impl WebServer {
         let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
         let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
             .with_safe_default_protocol_versions()
-            .and_then(|config| config.with_no_client_auth().with_single_cert(vec![own.cert.der().clone()], key.into()))
+            .and_then(|config| {
+                config.with_no_client_auth().with_single_cert(vec![own.cert.der().clone()], key.into())
+            })
             .expect("TLS settings");
         Self { certificate: own.cert.pem(), ..Self::listen(Some(Arc::new(config)), answer) }
     }
@@ -76,7 +78,10 @@ impl WebServer {
         self.visits.lock().clone()
     }
 
-    fn listen(tls: Option<Arc<ServerConfig>>, answer: impl Fn(&Visit) -> Page + Send + Sync + 'static) -> Self {
+    fn listen(
+        tls: Option<Arc<ServerConfig>>,
+        answer: impl Fn(&Visit) -> Page + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a port");
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{}", listener.local_addr().expect("an address"));
@@ -91,7 +96,8 @@ impl WebServer {
                 let (tls, answer) = (tls.clone(), answer.clone());
                 thread::spawn(move || {
                     let Some(tls) = tls else { return serve(socket, &*answer) };
-                    let mut stream = StreamOwned::new(ServerConnection::new(tls).map_err(io::Error::other)?, socket);
+                    let mut stream =
+                        StreamOwned::new(ServerConnection::new(tls).map_err(io::Error::other)?, socket);
                     serve(&mut stream, &*answer)?;
                     stream.conn.send_close_notify();
                     stream.flush()
@@ -103,9 +109,13 @@ impl WebServer {
 }
 
 fn serve(mut stream: impl Read + Write, answer: &dyn Fn(Visit) -> Page) -> io::Result<()> {
-    let mut lines = BufReader::new(&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let Some(path) = lines.next().and_then(|line| Some(line.split(' ').nth(1)?.to_owned())) else { return Ok(()) };
-    let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
+    let mut lines =
+        BufReader::new(&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let Some(path) = lines.next().and_then(|line| Some(line.split(' ').nth(1)?.to_owned())) else {
+        return Ok(());
+    };
+    let header =
+        |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
     let page = answer(Visit { path, headers: lines.filter_map(header).collect() });
     stream.write_all(&[page.head.as_bytes(), b"\r\n", &page.body].concat())
 }

@@ -40,7 +40,9 @@ impl Digest {
     pub(crate) fn verify_hashed(&self, hasher: Context) -> Result<(), Refusal> {
         match hex::encode(hasher.finish()) {
             found if found == self.hex() => Ok(()),
-            found => Err(invalid(format!("the content of {self} does not match its digest: it hashes to {found}"))),
+            found => {
+                Err(invalid(format!("the content of {self} does not match its digest: it hashes to {found}")))
+            }
         }
     }
 

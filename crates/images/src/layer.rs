@@ -46,15 +46,23 @@ impl<'a> Unpacker<'a> {
         // The digest covers what follows the archive's end, too.
         let outcome = unpacked.and_then(|()| io::copy(&mut download, &mut io::sink()).map_err(corrupt));
         match (download.failure, outcome) {
-            (Some(failure), _) => Err(Refusal::unanswered(format!("cannot read layer {}: {failure}", layer.digest))),
-            (None, Err(refusal)) => Err(Refusal { message: format!("{} (layer {})", refusal.message, layer.digest), ..refusal }),
+            (Some(failure), _) => {
+                Err(Refusal::unanswered(format!("cannot read layer {}: {failure}", layer.digest)))
+            }
+            (None, Err(refusal)) => {
+                Err(Refusal { message: format!("{} (layer {})", refusal.message, layer.digest), ..refusal })
+            }
             (None, Ok(_)) => layer.digest.verify_hashed(download.hasher),
         }
     }
 
     fn unpack(&mut self, stored: impl BufRead) -> Result<(), Refusal> {
         let allowance = Cell::new(MAX_HEADER_BYTES);
-        let mut archive = Archive::new(Metered { inner: decompress(stored).map_err(corrupt)?, allowance: &allowance, abandoned: self.abandoned });
+        let mut archive = Archive::new(Metered {
+            inner: decompress(stored).map_err(corrupt)?,
+            allowance: &allowance,
+            abandoned: self.abandoned,
+        });
         for entry in archive.entries().map_err(corrupt)? {
             let mut entry = entry.map_err(corrupt)?;
             let bytes = entry.size().saturating_add(MAX_HEADER_BYTES - allowance.get());
@@ -146,7 +154,8 @@ impl<R: Read> Read for Metered<'_, R> {
         }
         let length = self.inner.read(buffer)?;
         let left = self.allowance.get().checked_sub(length as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("the header of an entry is larger than 1 MiB"))?);
+        self.allowance
+            .set(left.ok_or_else(|| io::Error::other("the header of an entry is larger than 1 MiB"))?);
         Ok(length)
     }
 }
@@ -166,7 +175,10 @@ impl<R: BufRead> Read for ZstdFrames<R> {
             } else if self.stored.fill_buf()?.is_empty() {
                 return Ok(0);
             } else if let Err(error) = self.frame.reset(&mut self.stored) {
-                let FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame { length, .. }) = error else {
+                let FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+                    length, ..
+                }) = error
+                else {
                     return Err(io::Error::other(error));
                 };
                 io::copy(&mut self.stored.by_ref().take(length.into()), &mut io::sink())?;

@@ -97,7 +97,13 @@ pub struct Pull {
 impl Pull {
     pub fn new(source: Source) -> Self {
         let architecture = own_architecture().to_owned();
-        Self { source, folders: Vec::new(), folder_labels: Vec::new(), architecture, limits: Limits::default() }
+        Self {
+            source,
+            folders: Vec::new(),
+            folder_labels: Vec::new(),
+            architecture,
+            limits: Limits::default(),
+        }
     }
 
     /// Reads every file under `path`, or the one file there. A folder that is absent gives none.

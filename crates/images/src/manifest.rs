@@ -80,11 +80,13 @@ pub(crate) fn choose<'a>(images: &'a [Descriptor], architecture: &str) -> Result
     let exact = images.iter().find(|image| image.platform.as_ref().is_some_and(fits));
     exact.or_else(|| images.iter().find(|image| image.platform.is_none())).ok_or_else(|| {
         let platforms = images.iter().flat_map(|image| &image.platform);
-        let offered: Vec<_> = platforms.map(|platform| format!("{}/{}", platform.os, platform.architecture)).collect();
+        let offered: Vec<_> =
+            platforms.map(|platform| format!("{}/{}", platform.os, platform.architecture)).collect();
         invalid(format!("it has no image for linux/{architecture}, only for [{:.300}]", offered.join(", ")))
     })
 }
 
 fn parse<T: DeserializeOwned>(what: &str, json: &[u8]) -> Result<T, Refusal> {
-    serde_json::from_slice(json).map_err(|error| invalid(format!("its {what} is not valid: {:.300}", error.to_string())))
+    serde_json::from_slice(json)
+        .map_err(|error| invalid(format!("its {what} is not valid: {:.300}", error.to_string())))
 }

@@ -75,8 +75,15 @@ impl Pull {
                     let labels = config.labels();
                     let labelled = self.folder_labels.iter().filter_map(|label| labels.get(label));
                     let folders = self.folders.iter().chain(labelled).map(|folder| tree::clean(folder));
-                    let files = self.files(&mut repository, &layers, &folders.collect::<Result<_, _>>()?, abandoned)?;
-                    return Ok(Image { digest, is_multi_arch: indexes > 0, architecture: config.architecture, labels, files });
+                    let files =
+                        self.files(&mut repository, &layers, &folders.collect::<Result<_, _>>()?, abandoned)?;
+                    return Ok(Image {
+                        digest,
+                        is_multi_arch: indexes > 0,
+                        architecture: config.architecture,
+                        labels,
+                        files,
+                    });
                 }
             }
         }
@@ -94,7 +101,11 @@ impl Pull {
             return Ok(BTreeMap::new());
         }
         if layers.len() > MAX_LAYERS {
-            return Err(Refusal::new(413, "TooLarge", format!("it has more than the limit of {MAX_LAYERS} layers")));
+            return Err(Refusal::new(
+                413,
+                "TooLarge",
+                format!("it has more than the limit of {MAX_LAYERS} layers"),
+            ));
         }
         if layers.iter().fold(0, |sum, layer| layer.size.saturating_add(sum)) > self.limits.download_bytes {
             return Err(too_large("its download", self.limits.download_bytes));

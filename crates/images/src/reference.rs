@@ -52,7 +52,8 @@ impl FromStr for Reference {
     fn from_str(text: &str) -> Result<Self, Refusal> {
         // A name such as user:password@host is not repeated.
         let shown = if text.contains('@') { "the image's name".to_owned() } else { format!("{text:.300}") };
-        parse(text).map_err(|why| Refusal::new(400, "InvalidImageName", format!("{shown} is not valid: {why}")))
+        parse(text)
+            .map_err(|why| Refusal::new(400, "InvalidImageName", format!("{shown} is not valid: {why}")))
     }
 }
 
@@ -68,7 +69,9 @@ fn parse(text: &str) -> Result<Reference, String> {
         _ => (name, digest.is_none().then_some("latest")),
     };
     let (registry, repository) = match name.split_once('/') {
-        Some((host, rest)) if host.contains(['.', ':']) || host == "localhost" => (normal_registry(host), rest),
+        Some((host, rest)) if host.contains(['.', ':']) || host == "localhost" => {
+            (normal_registry(host), rest)
+        }
         _ => (DOCKER_HUB.to_owned(), name),
     };
     require(name.len() <= MAX_NAME_BYTES, "a name has at most 255 characters")?;
@@ -79,7 +82,12 @@ fn parse(text: &str) -> Result<Reference, String> {
     )?;
     require(tag.is_none_or(is_tag), "a tag is up to 128 letters, digits, '_', '.' or '-'")?;
     let library = if registry == DOCKER_HUB && !repository.contains('/') { "library/" } else { "" };
-    Ok(Reference { registry, repository: format!("{library}{repository}"), tag: tag.map(str::to_owned), digest })
+    Ok(Reference {
+        registry,
+        repository: format!("{library}{repository}"),
+        tag: tag.map(str::to_owned),
+        digest,
+    })
 }
 
 pub(crate) fn normal_registry(host: &str) -> String {
@@ -156,9 +164,25 @@ mod tests {
     fn nothing_that_could_change_a_url_is_a_name() {
         let long = "a".repeat(256);
         for text in [
-            "", "a.test/", "a.test//b", "a.test/../b", "a.test/B", "a.test/b?c", "a.test/b#c", "a.test/b:", "a.test/b:..",
-            "a.test/b:c d", "a.test:x/b", "a.test:99999/b", "a?.test/b", "https://a.test/b", "a.test/b@sha256:12",
-            "a.test/b@md5:00", "me:hunter2@a.test/b", "a.test/é", &long,
+            "",
+            "a.test/",
+            "a.test//b",
+            "a.test/../b",
+            "a.test/B",
+            "a.test/b?c",
+            "a.test/b#c",
+            "a.test/b:",
+            "a.test/b:..",
+            "a.test/b:c d",
+            "a.test:x/b",
+            "a.test:99999/b",
+            "a?.test/b",
+            "https://a.test/b",
+            "a.test/b@sha256:12",
+            "a.test/b@md5:00",
+            "me:hunter2@a.test/b",
+            "a.test/é",
+            &long,
         ] {
             let refusal = text.parse::<Reference>().expect_err(text);
             assert!(!refusal.message.contains("hunter2"));

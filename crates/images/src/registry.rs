@@ -37,7 +37,9 @@ impl<'a> Repository<'a> {
         let (plain, secure) = (url("http")?, url("https")?);
         // A TLS server answers plain HTTP with 400, or hangs up.
         let speaks_plain = is_loopback(&plain)
-            && plain.join("/v2/").is_ok_and(|api| client.get(&api, "*/*", None).is_ok_and(|reply| reply.status() != 400));
+            && plain
+                .join("/v2/")
+                .is_ok_and(|api| client.get(&api, "*/*", None).is_ok_and(|reply| reply.status() != 400));
         Ok(Self { source, client, url: if speaks_plain { plain } else { secure }, authorization: None })
     }
 
@@ -105,19 +107,24 @@ impl<'a> Repository<'a> {
         }
 
         let login = login.map(|login| login.0.as_str());
-        let (scheme, parameters) = challenge.header("www-authenticate").and_then(|text| text.split_once(' ')).unwrap_or_default();
+        let (scheme, parameters) =
+            challenge.header("www-authenticate").and_then(|text| text.split_once(' ')).unwrap_or_default();
         if !scheme.eq_ignore_ascii_case("bearer") {
             return login.map(str::to_owned).ok_or_else(|| challenge.refusal());
         }
-        let realm = parameter(parameters, "realm").ok_or_else(|| invalid("its registry names no token service"))?;
+        let realm =
+            parameter(parameters, "realm").ok_or_else(|| invalid("its registry names no token service"))?;
         let mut url = challenge.follow(realm)?;
         url.query_pairs_mut()
             .extend_pairs(parameter(parameters, "service").map(|service| ("service", service)))
             .append_pair("scope", &format!("repository:{}:pull", self.source.reference.repository()));
         let json = self.client.get(&url, "application/json", login)?.success()?.bytes(MAX_JSON_BYTES)?;
         let grant = serde_json::from_slice::<Grant>(&json).ok();
-        let token = grant.and_then(|grant| grant.token.filter(|token| !token.is_empty()).or(grant.access_token));
-        token.map(|token| format!("Bearer {token}")).ok_or_else(|| invalid("its registry's token service gave no token"))
+        let token =
+            grant.and_then(|grant| grant.token.filter(|token| !token.is_empty()).or(grant.access_token));
+        token
+            .map(|token| format!("Bearer {token}"))
+            .ok_or_else(|| invalid("its registry's token service gave no token"))
     }
 }
 

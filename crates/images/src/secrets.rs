@@ -47,14 +47,16 @@ impl PullSecrets {
         let mut entries: BTreeMap<String, Value> =
             serde_json::from_slice(json).map_err(|_| refuse("is not a JSON object".into()))?;
         if let Some(auths) = entries.remove("auths") {
-            let auths = Option::deserialize(auths).map_err(|_| refuse("has auths that are no object".into()))?;
+            let auths =
+                Option::deserialize(auths).map_err(|_| refuse("has auths that are no object".into()))?;
             entries = auths.unwrap_or_default();
         }
         let mut logins = Vec::new();
         for (key, entry) in entries {
             let scope = Scope::of(&key);
             let broken = || refuse(format!("has a broken entry for {}", scope.registry));
-            let pair = Entry::deserialize(entry).ok().and_then(Entry::user_and_password).ok_or_else(broken)?;
+            let pair =
+                Entry::deserialize(entry).ok().and_then(Entry::user_and_password).ok_or_else(broken)?;
             if pair != b":" {
                 logins.push((scope, Login(format!("Basic {}", BASE64_STANDARD.encode(pair)))));
             }
@@ -84,9 +86,14 @@ impl FromIterator<PullSecrets> for PullSecrets {
 impl Entry {
     fn user_and_password(self) -> Option<Vec<u8>> {
         let Some(auth) = self.auth.filter(|auth| !auth.is_empty()) else {
-            return Some(format!("{}:{}", self.username.unwrap_or_default(), self.password.unwrap_or_default()).into());
+            return Some(
+                format!("{}:{}", self.username.unwrap_or_default(), self.password.unwrap_or_default()).into(),
+            );
         };
-        BASE64_STANDARD_NO_PAD.decode(auth.replace(['\r', '\n', '='], "")).ok().filter(|pair| pair.contains(&b':'))
+        BASE64_STANDARD_NO_PAD
+            .decode(auth.replace(['\r', '\n', '='], ""))
+            .ok()
+            .filter(|pair| pair.contains(&b':'))
     }
 }
 
@@ -101,7 +108,8 @@ impl Scope {
     }
 
     fn covers(&self, image: &Reference) -> bool {
-        let ((pattern, port), (host, image_port)) = (split_port(&self.registry), split_port(image.registry()));
+        let ((pattern, port), (host, image_port)) =
+            (split_port(&self.registry), split_port(image.registry()));
         let (patterns, labels) = (pattern.split('.'), host.split('.'));
         let rest = image.repository().strip_prefix(&self.path);
         port == image_port
@@ -167,9 +175,15 @@ mod tests {
 
     #[test]
     fn no_password_is_ever_shown() {
-        let shown = format!("{:?}", secrets(json!({"me:hunter2@a.test": {"username": "me", "password": "hunter2"}})));
-        assert!(shown.contains("a.test") && !shown.contains("hunter2") && !shown.contains("Basic"), "{shown}");
-        for broken in [r#""hunter2""#, r#"{"auths":"hunter2"}"#, r#"{"a":"hunter2"}"#, r#"{"a":{"auth":"hunter2"}}"#] {
+        let shown =
+            format!("{:?}", secrets(json!({"me:hunter2@a.test": {"username": "me", "password": "hunter2"}})));
+        assert!(
+            shown.contains("a.test") && !shown.contains("hunter2") && !shown.contains("Basic"),
+            "{shown}"
+        );
+        for broken in
+            [r#""hunter2""#, r#"{"auths":"hunter2"}"#, r#"{"a":"hunter2"}"#, r#"{"a":{"auth":"hunter2"}}"#]
+        {
             assert!(!PullSecrets::parse(broken.as_bytes()).unwrap_err().message.contains("hunter2"));
         }
     }

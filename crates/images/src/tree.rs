@@ -72,7 +72,12 @@ impl<'a> Tree<'a> {
     }
 
     /// Calls `read` only for a file that is watched and within the limits.
-    pub fn add_file(&mut self, path: String, size: u64, read: impl FnOnce() -> Result<Bytes, Refusal>) -> Result<(), Refusal> {
+    pub fn add_file(
+        &mut self,
+        path: String,
+        size: u64,
+        read: impl FnOnce() -> Result<Bytes, Refusal>,
+    ) -> Result<(), Refusal> {
         if !self.is_watched(&path) {
             return Ok(());
         }
@@ -202,9 +207,17 @@ impl<'a> Tree<'a> {
     fn check_limits(&self, files: usize, bytes: u64) -> Result<(), Refusal> {
         let Limits { kept_files, kept_bytes, .. } = self.limits;
         if files > kept_files {
-            return Err(Refusal::new(413, "TooLarge", format!("it has more than the limit of {kept_files} files and links to read")));
+            return Err(Refusal::new(
+                413,
+                "TooLarge",
+                format!("it has more than the limit of {kept_files} files and links to read"),
+            ));
         }
-        if bytes > kept_bytes { Err(too_large("the content of the folders to read", kept_bytes)) } else { Ok(()) }
+        if bytes > kept_bytes {
+            Err(too_large("the content of the folders to read", kept_bytes))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -233,7 +246,11 @@ pub(crate) fn clean(path: &str) -> Result<String, Refusal> {
 }
 
 fn check_length(path: &str) -> Result<(), Refusal> {
-    if path.len() > MAX_PATH_BYTES { Err(too_large("one of its paths", MAX_PATH_BYTES as u64)) } else { Ok(()) }
+    if path.len() > MAX_PATH_BYTES {
+        Err(too_large("one of its paths", MAX_PATH_BYTES as u64))
+    } else {
+        Ok(())
+    }
 }
 
 fn endless(path: &str) -> Refusal {

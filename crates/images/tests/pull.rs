@@ -46,7 +46,8 @@ async fn folders_and_labels_are_read_by_tag_and_by_digest() {
     let files = [("./m/a", "1"), ("/m/sub/b", "2"), ("m-not/c", "3"), ("configs/d", "4"), ("bin/e", "5")];
     let pushed = REGISTRY.push("team/app", "v1", files, &[("where", "/configs/")]);
     for name in [&pushed.by_tag, &pushed.by_digest] {
-        let pull = pull(name).folder("/m").folder("absent").folder_from_label("where").folder_from_label("none");
+        let pull =
+            pull(name).folder("/m").folder("absent").folder_from_label("where").folder_from_label("none");
         let image = Arc::new(pull).fetch().await.unwrap();
         assert_eq!(texts(&image), ["configs/d=4", "m/a=1", "m/sub/b=2"]);
         assert_eq!(image.files_in("/m/").map(|(name, _)| name).collect::<Vec<_>>(), ["a", "sub/b"]);
@@ -80,7 +81,8 @@ fn every_compression_is_read() {
     let skippable = [0x50, 0x2a, 0x4d, 0x18, 2, 0, 0, 0, 7, 7].to_vec();
     let chunked = [zstd(&chunked[..700]), skippable.clone(), zstd(&chunked[700..]), skippable].concat();
     let empty = Layer::new().gzip();
-    let pushed = push(&[layer("gzip").gzip(), layer("plain").plain(), zstd(&layer("zstd").plain()), chunked, empty]);
+    let pushed =
+        push(&[layer("gzip").gzip(), layer("plain").plain(), zstd(&layer("zstd").plain()), chunked, empty]);
     let image = pull(&pushed.by_tag).folder("m").run_blocking().unwrap();
     assert_eq!(texts(&image), ["m/chunked=chunked", "m/gzip=gzip", "m/plain=plain", "m/zstd=zstd"]);
 }
@@ -89,8 +91,19 @@ fn every_compression_is_read() {
 fn upper_layers_replace_and_hide() {
     let paths = ["a", "b", "b2", "gone/c", "opaque/d", "to-file/e", "to-folder", "twice"];
     let lower = paths.iter().fold(Layer::new(), |layer, path| layer.file(&format!("m/{path}"), "old"));
-    let upper = ["a", ".wh.b", ".wh.gone", "opaque/+", "opaque/.wh..wh..opq", "to-file", "to-folder/f", "twice", ".wh.twice"];
-    let upper = upper.iter().fold(Layer::new().folder("m/"), |layer, path| layer.file(&format!("m/{path}"), "new"));
+    let upper = [
+        "a",
+        ".wh.b",
+        ".wh.gone",
+        "opaque/+",
+        "opaque/.wh..wh..opq",
+        "to-file",
+        "to-folder/f",
+        "twice",
+        ".wh.twice",
+    ];
+    let upper =
+        upper.iter().fold(Layer::new().folder("m/"), |layer, path| layer.file(&format!("m/{path}"), "new"));
     assert_eq!(
         unpack([lower, upper]).unwrap(),
         ["m/a=new", "m/b2=old", "m/opaque/+=new", "m/to-file=new", "m/to-folder/f=new", "m/twice=new"]
@@ -143,7 +156,11 @@ fn limits_are_refused() {
     let (pushed, usual) = (push(&[layer.gzip()]), Limits::default());
     let read = |limits| pull(&pushed.by_tag).folder("m").limits(limits).run_blocking();
     assert_eq!(read(Limits { kept_bytes: 1300, kept_files: 3, ..usual }).unwrap().files.len(), 2);
-    assert_refused(read(Limits { download_bytes: 100, ..usual }), 413, "download is larger than the limit of 100");
+    assert_refused(
+        read(Limits { download_bytes: 100, ..usual }),
+        413,
+        "download is larger than the limit of 100",
+    );
     assert_refused(read(Limits { unpacked_bytes: 1 << 20, ..usual }), 413, "limit of 1 MiB");
     assert_refused(read(Limits { kept_files: 1, ..usual }), 413, "files and links");
     for kept_bytes in [500, 1000] {
@@ -166,7 +183,8 @@ fn whatever_does_not_match_its_digest_is_refused() {
     let layer = Layer::new().file("m/a", "tamper-1").plain();
     let image = REGISTRY.push_layers("tampered", "v1", std::slice::from_ref(&layer), &[("a", "tamper-1")]);
     let index = REGISTRY.push_index("tampered", "all", &[("amd64", &image)]);
-    let manifest: serde_json::Value = serde_json::from_slice(&fs::read(REGISTRY.stored_file(&image.digest)).unwrap()).unwrap();
+    let manifest: serde_json::Value =
+        serde_json::from_slice(&fs::read(REGISTRY.stored_file(&image.digest)).unwrap()).unwrap();
     let read = || pull(&index.by_digest).architecture("amd64").folder("m").run_blocking();
     for (digest, from, to) in [
         (&*Registry::digest_of(&layer), "tamper-1", "tamper-2"),
@@ -181,15 +199,21 @@ fn whatever_does_not_match_its_digest_is_refused() {
         fs::write(&file, honest).unwrap();
     }
     assert!(read().is_ok());
-    assert_refused(pull(&push(&[vec![b'x'; 2000]]).by_tag).folder("m").run_blocking(), 422, "cannot be unpacked");
+    assert_refused(
+        pull(&push(&[vec![b'x'; 2000]]).by_tag).folder("m").run_blocking(),
+        422,
+        "cannot be unpacked",
+    );
 }
 
 #[test]
 fn a_private_image_needs_its_login_and_is_a_probe_of_its_own() {
     let registry = Registry::start_with_login();
     let name = registry.push("private", "v1", [("m/a", "1")], &[]).by_tag;
-    let wrong = json!({format!("{}/private", registry.host()): {"username": "x", "password": "hunter2"}}).to_string();
-    let pulls = ["{}", &wrong, &registry.pull_secret()].map(|secret| Pull::new(source(&name, secret)).folder("m"));
+    let wrong =
+        json!({format!("{}/private", registry.host()): {"username": "x", "password": "hunter2"}}).to_string();
+    let pulls =
+        ["{}", &wrong, &registry.pull_secret()].map(|secret| Pull::new(source(&name, secret)).folder("m"));
     assert_refused(pulls[0].run_blocking(), 401, "no pull secret has a login");
     assert_refused(pulls[1].run_blocking(), 401, "no login of the pull secret was accepted");
     assert_eq!(texts(&pulls[2].run_blocking().unwrap()), ["m/a=1"]);
@@ -199,7 +223,9 @@ fn a_private_image_needs_its_login_and_is_a_probe_of_its_own() {
     assert!(none != bad && bad != good && good != none);
 
     let both = [&wrong, &registry.pull_secret()].map(|secret| PullSecrets::parse(secret.as_bytes()).unwrap());
-    assert!(Resolve::new(Source::new(name.parse().unwrap(), &both.into_iter().collect())).run_blocking().is_ok());
+    assert!(
+        Resolve::new(Source::new(name.parse().unwrap(), &both.into_iter().collect())).run_blocking().is_ok()
+    );
 
     registry.kill();
     assert_refused(pulls[2].run_blocking(), 0, "cannot read");
@@ -216,7 +242,9 @@ fn pull_with_tokens(storage: &WebServer) -> (Result<Image, Refusal>, Vec<Visit>)
     let pushed = push(&[Layer::new().file("m/a", "1").gzip()]);
     let issued = AtomicUsize::new(0);
     let tokens = WebServer::start(move |visit| match visit.header("authorization") {
-        Some("Basic bWU6cHc=") => Page::ok(json!({"access_token": issued.fetch_add(1, Ordering::Relaxed).to_string()}).to_string()),
+        Some("Basic bWU6cHc=") => {
+            Page::ok(json!({"access_token": issued.fetch_add(1, Ordering::Relaxed).to_string()}).to_string())
+        }
         _ => Page::status(401),
     });
     let challenge = format!(r#"Bearer scope="a,b", realm="{}/token",service="the registry""#, tokens.url);
@@ -232,7 +260,8 @@ fn pull_with_tokens(storage: &WebServer) -> (Result<Image, Refusal>, Vec<Visit>)
         }
     });
     let host = registry.url.trim_start_matches("https://");
-    let source = source(&format!("{host}/app@{}", pushed.digest), &json!({host: {"auth": "bWU6cHc="}}).to_string());
+    let source =
+        source(&format!("{host}/app@{}", pushed.digest), &json!({host: {"auth": "bWU6cHc="}}).to_string());
     let network = Network { ca_bundle: registry.certificate, ..Network::default() };
     (Pull::new(source.network(network)).folder("m").run_blocking(), tokens.visits())
 }
@@ -246,7 +275,8 @@ fn tokens_are_renewed_and_never_reach_the_storage_host() {
     assert_eq!(token_requests[0].path, "/token?service=the+registry&scope=repository%3Aapp%3Apull");
     assert!(storage.visits().iter().all(|visit| visit.header("authorization").is_none()));
 
-    let asking = WebServer::start(|_| Page::status(401).header("www-authenticate", r#"Bearer realm="/steal""#));
+    let asking =
+        WebServer::start(|_| Page::status(401).header("www-authenticate", r#"Bearer realm="/steal""#));
     assert_refused(pull_with_tokens(&asking).0, 401, "answered 401");
     assert!(asking.visits().iter().all(|visit| visit.header("authorization").is_none()));
 }
@@ -259,13 +289,15 @@ fn random_layers_stack_as_a_file_system_does() {
         for number in 0..3 {
             let mut layer = Layer::new();
             for _ in 0..8 {
-                let parent = (0..dice.usize(..3)).fold("m".to_owned(), |path, _| path + ["/a", "/a.b"][dice.usize(..2)]);
+                let parent = (0..dice.usize(..3))
+                    .fold("m".to_owned(), |path, _| path + ["/a", "/a.b"][dice.usize(..2)]);
                 let name = ["a", "a.b", "c"][dice.usize(..3)];
                 let path = format!("{parent}/{name}");
                 let within = |inner: &str, outer: &str| format!("{inner}/").starts_with(&format!("{outer}/"));
                 let entry = match dice.u8(..8) {
                     0 => {
-                        expected.retain(|old, made| *made == number || *old == parent || !within(old, &parent));
+                        expected
+                            .retain(|old, made| *made == number || *old == parent || !within(old, &parent));
                         format!("{parent}/.wh..wh..opq")
                     }
                     1 | 2 => {
@@ -283,6 +315,10 @@ fn random_layers_stack_as_a_file_system_does() {
             layers.push(layer.gzip());
         }
         let expected: Vec<_> = expected.iter().map(|(path, number)| format!("{path}={number}")).collect();
-        assert_eq!(texts(&pull(&push(&layers).by_tag).folder("m").run_blocking().unwrap()), expected, "seed {seed}");
+        assert_eq!(
+            texts(&pull(&push(&layers).by_tag).folder("m").run_blocking().unwrap()),
+            expected,
+            "seed {seed}"
+        );
     }
 }

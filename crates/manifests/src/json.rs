@@ -90,5 +90,7 @@ fn item_lines(text: &[u8], mut line: usize) -> Vec<usize> {
         counted = offset;
         line
     };
-    serde_json::from_slice::<List>(text).map(|list| list.items.into_iter().map(locate).collect()).unwrap_or_default()
+    serde_json::from_slice::<List>(text)
+        .map(|list| list.items.into_iter().map(locate).collect())
+        .unwrap_or_default()
 }

@@ -123,7 +123,10 @@ impl Fault {
     }
 
     fn too_many_nodes(line: usize) -> Self {
-        Self::new(line, format!("the document has more than the limit of {MAX_DOCUMENT_NODES} keys and values"))
+        Self::new(
+            line,
+            format!("the document has more than the limit of {MAX_DOCUMENT_NODES} keys and values"),
+        )
     }
 
     fn too_deep(line: usize) -> Self {

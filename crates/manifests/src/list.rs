@@ -20,7 +20,8 @@ pub(crate) fn flatten(parsed: Parsed, documents: &mut VecDeque<(usize, Value)>) 
     };
     let Value::Array(items) = value["items"].take() else { return };
     // Each item gets a copy of these, so ones that no API could have are not passed on.
-    let api_version = value["apiVersion"].as_str().filter(|version| !kind.is_empty() && version.len() + kind.len() < 512);
+    let api_version =
+        value["apiVersion"].as_str().filter(|version| !kind.is_empty() && version.len() + kind.len() < 512);
     for (index, mut item) in items.into_iter().enumerate() {
         if let (Some(fields), Some(api_version)) = (item.as_object_mut(), api_version)
             && !fields.contains_key("kind")

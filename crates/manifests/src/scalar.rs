@@ -10,7 +10,9 @@ pub(crate) fn resolve(text: &str, is_plain: bool, tag: Option<&str>) -> Result<V
         None if is_plain => plain(text),
         Some(tag @ ("null" | "bool" | "int" | "float")) => match (tag, plain(text)?) {
             ("null", value @ Value::Null) | ("bool", value @ Value::Bool(_)) => Ok(value),
-            (_, Value::Number(number)) if tag == "float" || (tag == "int" && !number.is_f64()) => Ok(number.into()),
+            (_, Value::Number(number)) if tag == "float" || (tag == "int" && !number.is_f64()) => {
+                Ok(number.into())
+            }
             _ => Err(format!("the value does not fit its tag !!{tag}")),
         },
         Some("binary") => match BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")) {
@@ -26,7 +28,9 @@ fn plain(text: &str) -> Result<Value, String> {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => true.into(),
         "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => false.into(),
-        _ if matches!(text, ".nan" | ".NaN" | ".NAN") || matches!(unsigned(text), ".inf" | ".Inf" | ".INF") => {
+        _ if matches!(text, ".nan" | ".NaN" | ".NAN")
+            || matches!(unsigned(text), ".inf" | ".Inf" | ".INF") =>
+        {
             return Err(format!("JSON has no {text}; quote it if it is text"));
         }
         _ => number(text).map_or_else(|| text.into(), Value::Number),
@@ -38,7 +42,9 @@ fn unsigned(text: &str) -> &str {
 }
 
 fn number(text: &str) -> Option<Number> {
-    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) || text.starts_with("._") {
+    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first))
+        || text.starts_with("._")
+    {
         return None;
     }
     let text = text.replace('_', "");

@@ -21,7 +21,14 @@ pub(crate) struct Splitter<R> {
 
 impl<R: BufRead> Splitter<R> {
     pub fn new(input: R) -> Self {
-        Self { input, text: Vec::new(), line: 1, is_yaml: false, json_documents: 0, alias_bytes_left: MAX_ALIAS_BYTES }
+        Self {
+            input,
+            text: Vec::new(),
+            line: 1,
+            is_yaml: false,
+            json_documents: 0,
+            alias_bytes_left: MAX_ALIAS_BYTES,
+        }
     }
 
     /// The documents of the next piece of the file. `None` at its end.
@@ -43,7 +50,8 @@ impl<R: BufRead> Splitter<R> {
             Err(fault) if self.json_documents > 1 => Err(fault),
             Err(fault) => {
                 self.is_yaml = true;
-                let meant_json = self.text.iter().filter(|byte| !byte.is_ascii_whitespace()).nth(1) == Some(&b'"');
+                let meant_json =
+                    self.text.iter().filter(|byte| !byte.is_ascii_whitespace()).nth(1) == Some(&b'"');
                 self.next_yaml().map_err(|as_yaml| if meant_json { fault } else { as_yaml })
             }
         }
@@ -54,7 +62,8 @@ impl<R: BufRead> Splitter<R> {
         loop {
             let next = self.input.fill_buf().map_err(|error| unreadable(self.line, error))?.first().copied();
             let is_blank = self.text.last().is_none_or(u8::is_ascii_whitespace);
-            let Some(byte) = next.filter(|byte| (is_blank && byte.is_ascii_whitespace()) || BYTE_ORDER_MARK.contains(byte))
+            let Some(byte) = next
+                .filter(|byte| (is_blank && byte.is_ascii_whitespace()) || BYTE_ORDER_MARK.contains(byte))
             else {
                 return Ok(next);
             };

@@ -10,10 +10,20 @@ use crate::{Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_DOCUMENT_NODES, Parsed, scala
 /// What a copied key or value is charged beside its text.
 const NODE_BYTES: usize = 32;
 
-pub(crate) fn parse(text: &str, first_line: usize, alias_bytes_left: &mut usize) -> Result<Vec<Parsed>, Fault> {
+pub(crate) fn parse(
+    text: &str,
+    first_line: usize,
+    alias_bytes_left: &mut usize,
+) -> Result<Vec<Parsed>, Fault> {
     let parser = Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false });
-    let mut builder =
-        Builder { parser, first_line, alias_bytes_left, anchors: HashMap::new(), nodes: 0, item_lines: Vec::new() };
+    let mut builder = Builder {
+        parser,
+        first_line,
+        alias_bytes_left,
+        anchors: HashMap::new(),
+        nodes: 0,
+        item_lines: Vec::new(),
+    };
     let mut documents = Vec::new();
     loop {
         match builder.next()? {
@@ -38,13 +48,14 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, usize), Fault> {
-        let (event, span) = self.parser.next().unwrap_or(Ok((Event::StreamEnd, Span::default()))).map_err(|error| {
-            let line = self.first_line + error.marker().line().saturating_sub(1);
-            match error.kind() {
-                granit_parser::ErrorKind::RecursionLimitExceeded => Fault::too_deep(line),
-                _ => Fault::new(line, format!("invalid YAML: {}", error.info())),
-            }
-        })?;
+        let (event, span) =
+            self.parser.next().unwrap_or(Ok((Event::StreamEnd, Span::default()))).map_err(|error| {
+                let line = self.first_line + error.marker().line().saturating_sub(1);
+                match error.kind() {
+                    granit_parser::ErrorKind::RecursionLimitExceeded => Fault::too_deep(line),
+                    _ => Fault::new(line, format!("invalid YAML: {}", error.info())),
+                }
+            })?;
         Ok((event, self.first_line + span.start.line().saturating_sub(1)))
     }
 
@@ -57,16 +68,20 @@ impl<'a> Builder<'a> {
         let anchor = event.anchor_id();
         let value = match event {
             Event::Scalar(text, style, _, tag) => {
-                let tag = tag.as_ref().map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
+                let tag =
+                    tag.as_ref().map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
                 scalar::resolve(&text, style == ScalarStyle::Plain, tag.as_deref())
                     .map_err(|message| Fault::new(line, message))?
             }
             Event::Alias(id) => {
-                let value = self.anchors.get(&id).ok_or_else(|| Fault::new(line, "an anchor contains itself"))?;
+                let value =
+                    self.anchors.get(&id).ok_or_else(|| Fault::new(line, "an anchor contains itself"))?;
                 charge(value, line, depth, self.alias_bytes_left)?;
                 value.clone()
             }
-            Event::SequenceStart(..) | Event::MappingStart(..) if depth == MAX_DEPTH => return Err(Fault::too_deep(line)),
+            Event::SequenceStart(..) | Event::MappingStart(..) if depth == MAX_DEPTH => {
+                return Err(Fault::too_deep(line));
+            }
             Event::SequenceStart(..) => self.sequence(depth + 1, is_items)?,
             Event::MappingStart(..) => self.mapping(depth + 1)?,
             _ => return Err(Fault::new(line, "invalid YAML: a value is missing")),
@@ -107,7 +122,8 @@ impl<'a> Builder<'a> {
             let (event, line) = self.next()?;
             let value = self.node(event, line, depth, depth == 1 && key == "items")?;
             if is_merge {
-                merge(&mut fields, value).ok_or_else(|| Fault::new(key_line, "<< takes a map or a list of maps"))?;
+                merge(&mut fields, value)
+                    .ok_or_else(|| Fault::new(key_line, "<< takes a map or a list of maps"))?;
             } else {
                 fields.insert(key, value);
             }
@@ -134,8 +150,12 @@ fn charge(value: &Value, line: usize, depth: usize, bytes_left: &mut usize) -> R
         _ => 0,
     };
     *bytes_left = bytes_left.checked_sub(NODE_BYTES + text).ok_or_else(|| {
-        Fault::new(line, format!("anchors and aliases expand past the limit of {} MiB", MAX_ALIAS_BYTES >> 20))
+        Fault::new(
+            line,
+            format!("anchors and aliases expand past the limit of {} MiB", MAX_ALIAS_BYTES >> 20),
+        )
     })?;
-    let mut children = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values));
+    let mut children =
+        value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values));
     children.try_for_each(|child| charge(child, line, depth + 1, bytes_left))
 }

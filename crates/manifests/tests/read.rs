@@ -47,9 +47,46 @@ fn scalars_resolve_as_in_kubernetes() {
         -.5, 1., 1.2.3, 1:30, 2001-01-01, 2001-12-14T21:59:43Z, 100m, 1e999, +inf, nan, 0x, =, 9223372036854775807, \
         !!str 1, !!int '2', !!float 3, !!binary aGk=, !own 4, 0x+1, _1]";
     let meant = json!([
-        true, false, true, "oN", "tRUE", null, null, "nUll", "", "yes", 420, 15, 31, -3, 1000, 5, 89, 1, 1000, 0.5,
-        -0.5, 1, "1.2.3", "1:30", "2001-01-01", "2001-12-14T21:59:43Z", "100m", "1e999", "+inf", "nan", "0x", "=",
-        i64::MAX, "1", 2, 3, "hi", "4", "0x+1", "_1"
+        true,
+        false,
+        true,
+        "oN",
+        "tRUE",
+        null,
+        null,
+        "nUll",
+        "",
+        "yes",
+        420,
+        15,
+        31,
+        -3,
+        1000,
+        5,
+        89,
+        1,
+        1000,
+        0.5,
+        -0.5,
+        1,
+        "1.2.3",
+        "1:30",
+        "2001-01-01",
+        "2001-12-14T21:59:43Z",
+        "100m",
+        "1e999",
+        "+inf",
+        "nan",
+        "0x",
+        "=",
+        i64::MAX,
+        "1",
+        2,
+        3,
+        "hi",
+        "4",
+        "0x+1",
+        "_1"
     ]);
     assert_eq!(values(written), [meant]);
     assert_eq!(values("on: 1\n0x10: 2\n1.5: 3\nk:"), [json!({"true": 1, "16": 2, "1.5": 3, "k": null})]);
@@ -57,7 +94,8 @@ fn scalars_resolve_as_in_kubernetes() {
 
 #[test]
 fn later_keys_and_merges_win() {
-    let found = values("a: &a {p: 1, q: 1}\nb: &b {q: 2, r: 2}\nc: {p: 0, <<: [*a, *b], r: 3, r: 4, '<<': 5}");
+    let found =
+        values("a: &a {p: 1, q: 1}\nb: &b {q: 2, r: 2}\nc: {p: 0, <<: [*a, *b], r: 3, r: 4, '<<': 5}");
     assert_eq!(found[0]["c"], json!({"p": 1, "q": 1, "r": 4, "<<": 5}));
 }
 
@@ -91,7 +129,9 @@ fn a_broken_file_is_named_with_its_line() {
         assert!(error(text).starts_with(start), "{} is not {start}", error(text));
     }
     let mut documents = stream("a.yaml", &b"a: 1\n---\n]\n---\nb: 1"[..]);
-    assert!(documents.next().unwrap().is_ok() && documents.next().unwrap().is_err() && documents.next().is_none());
+    assert!(
+        documents.next().unwrap().is_ok() && documents.next().unwrap().is_err() && documents.next().is_none()
+    );
 }
 
 #[test]
@@ -108,7 +148,8 @@ fn limits_are_refused() {
     let tower: String = (1..200).map(|n| format!("k{n}: &a{n} [*a{}]\n", n - 1)).collect();
     assert!(error(format!("k: &a0 1\n{tower}")).contains("nested deeper"));
 
-    let doubling = |levels| (1..levels).map(|n| format!("k{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect::<String>();
+    let doubling =
+        |levels| (1..levels).map(|n| format!("k{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect::<String>();
     assert!(error(format!("k: &a0 1\n{}", doubling(60))).contains("aliases expand"));
     assert!(error(format!("k: &a0 1\n{}---\n", doubling(12)).repeat(1000)).contains("aliases expand"));
     assert!(error(format!("{{\"a\": [{}1]}}", "1,".repeat(MAX_DOCUMENT_NODES))).contains("keys and values"));
@@ -143,13 +184,18 @@ fn random_value(dice: &mut fastrand::Rng, depth: usize) -> Value {
 fn block_yaml(value: &Value, indent: &str) -> String {
     let entries: Vec<_> = match value {
         Value::Array(items) => items.iter().map(|item| ("-".to_owned(), item)).collect(),
-        Value::Object(fields) => fields.iter().map(|(key, item)| (format!("{}:", json!(key)), item)).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, item)| (format!("{}:", json!(key)), item)).collect()
+        }
         _ => Vec::new(),
     };
     if entries.is_empty() {
         return format!("{indent}{value} # note\n");
     }
-    entries.iter().map(|(lead, item)| format!("{indent}{lead}\n{}", block_yaml(item, &format!("{indent}  ")))).collect()
+    entries
+        .iter()
+        .map(|(lead, item)| format!("{indent}{lead}\n{}", block_yaml(item, &format!("{indent}  "))))
+        .collect()
 }
 
 #[test]
@@ -159,14 +205,16 @@ fn random_files_read_back_and_damaged_ones_never_panic() {
         let (is_json, mut text, mut expected) = (dice.bool(), String::new(), Vec::new());
         for _ in 0..dice.usize(1..5) {
             let value = random_value(dice, 0);
-            text += if is_json { ["", "\n", " \n\n"] } else { ["---\n", "---\n# c\n\n", "---\n--- # c\n"] }[dice.usize(..3)];
+            text += if is_json { ["", "\n", " \n\n"] } else { ["---\n", "---\n# c\n\n", "---\n--- # c\n"] }
+                [dice.usize(..3)];
             let line = text.matches('\n').count() + 1;
             text += &if is_json { format!("{value:#}") } else { block_yaml(&value, "") };
             expected.push(Document { file: "f".into(), line, value });
         }
         let text = text.replace('\n', if dice.bool() { "\r\n" } else { "\n" });
         let mut bytes = [if dice.bool() { "\u{feff}" } else { "" }, &text].concat().into_bytes();
-        let found: Result<Vec<_>, _> = stream("f", BufReader::with_capacity(dice.usize(1..9), &bytes[..])).collect();
+        let found: Result<Vec<_>, _> =
+            stream("f", BufReader::with_capacity(dice.usize(1..9), &bytes[..])).collect();
         assert_eq!(found, Ok(expected), "seed {seed}:\n{text}");
 
         for _ in 0..5 {

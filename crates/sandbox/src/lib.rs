@@ -7,6 +7,6 @@ mod control_plane;
 pub mod simulation;
 mod tls;
 
-pub use binaries::{Binaries, Release, cache_folder, find_on_path};
+pub use binaries::{Binaries, Release, cache_folder, find_on_path, openshift_client};
 pub use child::{ChildProcess, Failure, Signal};
 pub use control_plane::{ControlPlane, Options, Pki};

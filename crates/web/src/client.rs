@@ -45,7 +45,8 @@ impl Client {
         let mut url = url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send(url, accept, authorization)?;
-            let (301..=303 | 307 | 308, Some(location)) = (response.status(), response.header("location")) else {
+            let (301..=303 | 307 | 308, Some(location)) = (response.status(), response.header("location"))
+            else {
                 return Ok(response);
             };
             url = response.follow(location)?;
@@ -94,7 +95,8 @@ impl Response {
     pub fn refusal(&self) -> Refusal {
         let status = self.response.status();
         let reason = status.canonical_reason().unwrap_or("Refused").replace(' ', "");
-        let mut refusal = Refusal::new(self.status(), &reason, format!("{} answered {status}", shown(&self.url)));
+        let mut refusal =
+            Refusal::new(self.status(), &reason, format!("{} answered {status}", shown(&self.url)));
         refusal.retry_after_seconds = self.header("retry-after").and_then(|seconds| seconds.parse().ok());
         refusal
     }
@@ -162,7 +164,9 @@ mod tests {
         let from = Url::parse("https://a.test/v2/").unwrap();
         assert_eq!(next_url(&from, "../x?y").unwrap().as_str(), "https://a.test/x?y");
         assert!(next_url(&from, "https://b.test/").is_ok());
-        for location in ["http://a.test/", "http://127.0.0.1/", "https://localhost/", "https://0x7f.1/", "file:///x"] {
+        for location in
+            ["http://a.test/", "http://127.0.0.1/", "https://localhost/", "https://0x7f.1/", "file:///x"]
+        {
             assert!(next_url(&from, location).is_err(), "{location}");
         }
     }
@@ -171,6 +175,10 @@ mod tests {
     fn plain_http_is_for_loopback_only() {
         let allowed = |host: &str| check_scheme(&Url::parse(&format!("http://{host}/")).unwrap()).is_ok();
         assert!(["localhost:5000", "127.0.0.2", "[::1]:80"].into_iter().all(allowed));
-        assert!(!["a.test", "localhost.test", "127.0.0.1.test", "localhost@a.test", "192.0.2.1"].into_iter().any(allowed));
+        assert!(
+            !["a.test", "localhost.test", "127.0.0.1.test", "localhost@a.test", "192.0.2.1"]
+                .into_iter()
+                .any(allowed)
+        );
     }
 }

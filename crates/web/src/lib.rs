@@ -84,7 +84,8 @@ impl Get {
     }
 
     pub fn run_blocking(&self) -> Result<Vec<u8>, Refusal> {
-        let mut url = Url::parse(&self.url).map_err(|error| not_sent(format!("the URL is not valid: {error}")))?;
+        let mut url =
+            Url::parse(&self.url).map_err(|error| not_sent(format!("the URL is not valid: {error}")))?;
         if !self.query.is_empty() {
             url.query_pairs_mut().extend_pairs(&self.query);
         }

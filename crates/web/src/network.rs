@@ -29,7 +29,10 @@ impl Network {
     #[allow(deprecated)]
     pub(crate) fn tls(&self) -> Result<TlsConfig, Refusal> {
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        Ok(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(self.roots()?).build())
+        Ok(TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(provider)
+            .root_certs(self.roots()?)
+            .build())
     }
 
     fn roots(&self) -> Result<RootCerts, Refusal> {
@@ -38,7 +41,9 @@ impl Network {
         }
         let mut roots = Vec::new();
         for item in parse_pem(self.ca_bundle.as_bytes()) {
-            if let PemItem::Certificate(root) = item.map_err(|_| not_sent("the CA bundle is not valid PEM"))? {
+            if let PemItem::Certificate(root) =
+                item.map_err(|_| not_sent("the CA bundle is not valid PEM"))?
+            {
                 roots.push(root);
             }
         }
@@ -55,7 +60,10 @@ impl Network {
             "" => (variable("HTTPS_PROXY"), variable("NO_PROXY")),
             proxy => (proxy.to_owned(), self.no_proxy.clone()),
         };
-        if proxy.is_empty() || is_loopback(url) || exceptions.split(',').any(|entry| covers(entry.trim(), url)) {
+        if proxy.is_empty()
+            || is_loopback(url)
+            || exceptions.split(',').any(|entry| covers(entry.trim(), url))
+        {
             return Ok(None);
         }
         Proxy::new(&proxy).map(Some).map_err(|_| not_sent("the proxy's URL is not valid"))
@@ -114,8 +122,11 @@ mod tests {
             ("192.0.2.0/30", "192.0.2.7", false),
             ("2001:db8::1", "[2001:db8::1]", true),
         ] {
-            let network =
-                Network { https_proxy: "127.0.0.1:1".into(), no_proxy: no_proxy.into(), ..Network::default() };
+            let network = Network {
+                https_proxy: "127.0.0.1:1".into(),
+                no_proxy: no_proxy.into(),
+                ..Network::default()
+            };
             let proxy = network.proxy_for(&Url::parse(&format!("https://{host}/")).unwrap()).unwrap();
             assert_eq!(proxy.is_none(), direct, "{host} with {no_proxy:?}");
         }

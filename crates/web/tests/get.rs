@@ -4,7 +4,8 @@ use evenkeel_web::{Get, Network};
 #[test]
 fn a_query_stays_text_and_the_token_is_sent() {
     let server = WebServer::start(|_| Page::ok("graph"));
-    let get = Get::new(format!("{}/graph?a=1", server.url)).query("channel", "x&y=#z").accept("a/b").bearer("t\n");
+    let get =
+        Get::new(format!("{}/graph?a=1", server.url)).query("channel", "x&y=#z").accept("a/b").bearer("t\n");
     assert_eq!(get.run_blocking().unwrap(), b"graph");
     let visit = &server.visits()[0];
     assert_eq!(visit.path, "/graph?a=1&channel=x%26y%3D%23z");
@@ -48,7 +49,9 @@ fn failures_have_codes_and_no_secrets() {
 fn a_server_is_trusted_through_the_bundle() {
     let server = WebServer::start_with_tls(|_| Page::ok("safe"));
     let get = |bundle: &str| {
-        Get::new(&server.url).network(Network { ca_bundle: bundle.into(), ..Network::default() }).run_blocking()
+        Get::new(&server.url)
+            .network(Network { ca_bundle: bundle.into(), ..Network::default() })
+            .run_blocking()
     };
     assert!(get("").is_err());
     assert!(get("nonsense").unwrap_err().message.contains("CA bundle"));

@@ -15,7 +15,7 @@ use rattler_conda_types::{Channel, ChannelConfig};
 use ring::digest;
 use ureq::tls::RootCerts;
 
-use super::packages::{PLATFORM, Package, Release};
+use super::packages::{PLATFORM, Package};
 use super::unpack::unpack;
 
 /// Names a mirror of conda-forge.
@@ -27,8 +27,8 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// Several times the largest package.
 const MAX_PACKAGE_BYTES: u64 = 256 << 20;
 
-/// The folders that hold the programs of `release`.
-pub(super) fn fetch(release: Release) -> Result<Vec<PathBuf>> {
+/// The folders that hold the packages' programs.
+pub(super) fn fetch(packages: &[Package]) -> Result<Vec<PathBuf>> {
     let (os, arch) = (env::consts::OS, env::consts::ARCH);
     ensure!(
         (os, arch) == ("linux", "x86_64"),
@@ -40,7 +40,7 @@ pub(super) fn fetch(release: Release) -> Result<Vec<PathBuf>> {
         install(package, &channel, &cache)
             .with_context(|| format!("cannot download {} (to do without, {OWN_SERVERS_HINT})", package.file))
     };
-    release.packages().iter().map(install).collect()
+    packages.iter().map(install).collect()
 }
 
 /// Where downloads are kept.

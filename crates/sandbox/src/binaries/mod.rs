@@ -37,7 +37,7 @@ impl Binaries {
 
     /// The pinned programs of `release`, downloaded into the user's cache folder on first use.
     pub fn download(release: Release) -> Result<Binaries> {
-        let folders = download::fetch(release)?;
+        let folders = download::fetch(&release.packages())?;
         Binaries::find(|program| folders.iter().find_map(|folder| executable(&folder.join(program))))
             .map_err(|program| anyhow!("the downloaded packages hold no {program}"))
     }
@@ -67,6 +67,15 @@ impl Binaries {
             kube_controller_manager: lookup("kube-controller-manager"),
         })
     }
+}
+
+/// OpenShift's `oc`: from `PATH`, or else downloaded as the servers are.
+pub fn openshift_client() -> Result<PathBuf> {
+    let downloaded = || {
+        let folders = download::fetch(&[packages::OPENSHIFT_CLIENT])?;
+        folders.first().map(|folder| folder.join("oc")).ok_or_else(|| anyhow!("no package holds oc"))
+    };
+    find_on_path("oc").map_or_else(downloaded, Ok)
 }
 
 /// What a shell would run for `program`.

@@ -44,6 +44,12 @@ const ETCD: Package = Package {
     programs: &["etcd"],
 };
 
+pub(super) const OPENSHIFT_CLIENT: Package = Package {
+    file: "openshift-cli-4.20.2-hfc2019e_0.conda",
+    sha256: "8ba453cb89a23fc27d8b712c406e7ad06ad9e65b2a9b6a11b6a5b91527a648fc",
+    programs: &["oc"],
+};
+
 impl Release {
     pub(super) fn packages(self) -> [Package; 3] {
         match self {
