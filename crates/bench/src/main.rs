@@ -5,6 +5,7 @@ mod bench;
 mod churn;
 mod large;
 mod mirror;
+mod release;
 mod soak;
 mod table;
 mod usage;
@@ -31,6 +32,8 @@ enum Workload {
     Waits,
     /// Time `evenkeel why` among 10,000 pods
     Why,
+    /// Install, hold and update a release of 829 manifests
+    Release,
     /// Follow Evenkeel's memory through steady churn
     Soak,
 }
@@ -92,6 +95,7 @@ fn main() -> Result<()> {
             Workload::ColdStart => bench.compare("Cold start", |manager| large.cold_start(&bench, manager)),
             Workload::Waits => bench.compare("Waits", |manager| waits::run(&bench, manager)),
             Workload::Why => large.why(&bench),
+            Workload::Release => release::run(&bench),
             Workload::Soak => soak::run(&bench, arguments.minutes),
         });
         println!("\n{table}");

@@ -51,7 +51,10 @@ fn release(version: &str, suffix: &str) -> Payload {
     ] {
         payload = add(payload, &format!("release-manifests/{operator}"), "release-manifests");
     }
-    for namespace in ["openshift-config", "openshift-config-managed", "openshift-monitoring"] {
+    // Other components make these, and service-ca's operator its own.
+    for namespace in
+        ["openshift-config", "openshift-config-managed", "openshift-monitoring", "openshift-service-ca"]
+    {
         payload = payload.with(0, "base", bare_namespace(namespace));
     }
     for [group, version, kind, plural] in OTHER_KINDS {
