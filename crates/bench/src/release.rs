@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use evenkeel_harness::*;
 
-use crate::bench::{Bench, wait_until_quiet};
+use crate::bench::Bench;
 use crate::mirror::Mirror;
 use crate::table::{Figure, Table};
 use crate::usage::{cpu, peak_resident_kib};
@@ -40,7 +40,7 @@ fn measure(bench: &Bench) -> Vec<Figure> {
         |words: &str| progress.wait(&process, |all| all.values().any(|message| message.contains(words)));
     let applied = said("828 of 829") - start;
     // It must be woken from rest, as when an operator takes minutes.
-    wait_until_quiet(&cluster, secs(3), || ());
+    sleep(secs(3));
     let reported = Instant::now();
     operators.free(LAST_OPERATOR);
     let completed = said("Cluster version is") - reported;
@@ -56,7 +56,7 @@ fn measure(bench: &Bench) -> Vec<Figure> {
     figures.extend(drifts.iter().map(|time| Figure::time("Drift repaired", *time)));
     figures.extend(drifts.iter().max().map(|time| Figure::time("Drift repaired, the slowest", *time)));
     // Events may be held back for 15 s.
-    wait_until_quiet(&cluster, secs(16), || ());
+    sleep(secs(16));
     let not_watches = || requests().iter().filter(|it| it.verb != "watch").count();
     let before = not_watches();
     sleep(REST.mul_f64(bench.scale.min(1.0)));

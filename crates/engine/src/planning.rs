@@ -257,17 +257,14 @@ impl Planning {
 
         let mut topics = std::mem::take(&mut planned.reads.topics);
         let name = self.identities[task.controller].name;
+        for (source, _) in &planned.reads.missing {
+            let store = self.watchers.open(known, source);
+            topics.push(known.cache.store(store).state_topic());
+            task.stale |= *known.cache.store(store).state() == StoreState::Unserved;
+        }
         if planned.reads.incomplete || planned.panicked {
             // The planner stopped short, so it may still want what it read the time before.
             topics.extend(&task.topics);
-            for (source, _) in &planned.reads.missing {
-                let store = self.watchers.open(known, source);
-                topics.push(known.cache.store(store).state_topic());
-                task.stale |= *known.cache.store(store).state() == StoreState::Unserved;
-            }
-            topics.sort_unstable();
-            topics.dedup();
-
             if let Some((object, fault)) = &planned.reads.unreadable {
                 tracing::warn!(controller = name, "{} waits: cannot read {object}: {fault}", task.key);
             } else if planned.panicked {
@@ -278,6 +275,8 @@ impl Planning {
             let sleep = planned.plan.wake.map(|wake| wake.since(now).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
             self.set_timer(id, sleep.map(|sleep| started + sleep));
         }
+        topics.sort_unstable();
+        topics.dedup();
         planned.reads.queries.iter().for_each(|query| self.facts.want(query.clone()));
         self.subscribe(known, id, topics);
         if self.task(id).stale {

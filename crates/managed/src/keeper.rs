@@ -275,6 +275,19 @@ impl<'w, 'c> Keeper<'w, 'c> {
         }
     }
 
+    /// The object, if this very body has been applied to it, whatever has happened to it since.
+    pub fn applied(&self, desired: &Desired) -> Option<&'c dyn Stored> {
+        let cached = self.world.versioned(&desired.key).ok()??;
+        (cached.meta().annotations.get(APPLIED) == Some(&desired.mark())).then_some(cached)
+    }
+
+    /// Starts to fetch an object whose turn comes next, if it has another body.
+    pub fn read_ahead(&self, desired: &Desired) {
+        if self.applied(desired).is_none() {
+            self.world.poll_document::<serde::de::IgnoredAny>(&desired.key);
+        }
+    }
+
     /// Spares an object from [`Self::prune`] without looking at it.
     pub fn keep(&mut self, key: &Key) {
         self.wanted.insert(Topic::of(key));

@@ -120,7 +120,10 @@ impl Scene {
             let planned = cache.plan(controller, key, self.now, past);
             assert!(!planned.panicked, "the planner panicked");
             assert_eq!(planned.reads.unreadable, None, "an object does not fit its view");
-            if !planned.reads.incomplete && planned.reads.queries.is_empty() {
+            if !planned.reads.incomplete
+                && planned.reads.queries.is_empty()
+                && planned.reads.missing.is_empty()
+            {
                 self.memory.clone_from(&planned.plan.memory);
                 return planned.plan;
             }

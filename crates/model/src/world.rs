@@ -152,6 +152,18 @@ impl<'c> World<'c> {
         })
     }
 
+    /// Whether a kind's metadata can be read without voiding the plan. If not, it is loaded, and
+    /// the key is planned again: for a planner that has something to do meanwhile.
+    pub fn poll_kind(&self, kind: Kind) -> bool {
+        let source = Source::metadata(kind);
+        let store = self.cache.find(&source);
+        let is_known = store.is_some_and(|it| it.covers("") || matches!(it.state(), StoreState::Failing(_)));
+        if !is_known {
+            self.reads.borrow_mut().missing.push((source, String::new()));
+        }
+        is_known
+    }
+
     /// One whole object of any kind, such as a Secret that is used, fetched again for each new
     /// version. Only the kind's metadata is watched.
     pub fn document<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, Unavailable> {

@@ -5,6 +5,7 @@ mod history;
 mod isolation;
 mod managers;
 mod object;
+mod release;
 mod round;
 mod weather;
 mod workload;

@@ -155,7 +155,8 @@ impl Shadow {
         self.planning.absorb(known);
         while let Some(id) = self.planning.next_stale() {
             let planned = self.planning.plan(known, id, None, &[]);
-            if planned.reads.incomplete || !planned.reads.queries.is_empty() || planned.panicked {
+            let is_waiting = !planned.reads.queries.is_empty() || !planned.reads.missing.is_empty();
+            if planned.reads.incomplete || is_waiting || planned.panicked {
                 let key = &self.planning.task(id).key;
                 let unreadable =
                     planned.reads.unreadable.map(|(object, why)| format!("cannot read {object}: {why}"));

@@ -3,6 +3,7 @@
 use evenkeel_model::{Condition, Plan, Time};
 use evenkeel_version_api::{Effect, HistoryEntry, Holdup, LevelProgress, Progress, Status};
 
+use crate::health::DEGRADED;
 use crate::rollout::Survey;
 
 const MAX_HOLDUPS: usize = 50;
@@ -12,6 +13,8 @@ const MAX_NAMED: usize = 10;
 /// While objects are being written, the count is reported this often.
 const COUNT_EVERY_SECONDS: i64 = 3;
 const DEGRADED_FAILS_AFTER_MINUTES: i64 = 40;
+/// API servers restart in the course of an update.
+const OUTAGE_FAILS_AFTER_MINUTES: i64 = 1;
 
 fn slow_after_minutes(operator: &str) -> i64 {
     if operator == "machine-config" { 90 } else { 30 }
@@ -55,7 +58,10 @@ pub fn report(status: &mut Status, progress: &Progress, now: Time, plan: &mut Pl
     let (failures, waits): (Vec<_>, Vec<_>) =
         progress.holdups.iter().partition(|holdup| match holdup.effect {
             Effect::Wait => false,
-            Effect::FailLater => has_lasted(holdup, DEGRADED_FAILS_AFTER_MINUTES),
+            Effect::FailLater if holdup.reason == DEGRADED => {
+                has_lasted(holdup, DEGRADED_FAILS_AFTER_MINUTES)
+            }
+            Effect::FailLater => has_lasted(holdup, OUTAGE_FAILS_AFTER_MINUTES),
             Effect::Fail | Effect::Report => true,
         });
     let slow: Vec<_> = (waits.iter().copied())

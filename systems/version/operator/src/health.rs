@@ -34,7 +34,8 @@ impl Trouble {
             500 => "UpdatePayloadClusterError",
             _ => "UpdatePayloadFailed",
         };
-        Self::new(Effect::Fail, reason, format!("was refused: {refusal}"))
+        let effect = if reason == "UpdatePayloadClusterError" { Effect::FailLater } else { Effect::Fail };
+        Self::new(effect, reason, format!("was refused: {refusal}"))
     }
 }
 

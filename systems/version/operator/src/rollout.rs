@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use evenkeel_managed::{Desired, Keeper, Ledger, Manager, Obstacle, Standing, Unplaceable};
-use evenkeel_model::{Plan, Stored, Topic, World};
+use evenkeel_model::{Kind, Plan, Stored, Topic, World};
 use evenkeel_version_api::{ClusterOperator, Effect, OperatorStatus, Reference};
 use evenkeel_version_payload::{Level, Manifest, Order, Payload, Role, Schedule, Step, Treatment};
 use serde::Deserialize;
@@ -45,11 +45,14 @@ pub struct Survey {
     pub deleting: Vec<Reference>,
     /// Whether some object is still being read, so that there may be more trouble than is listed.
     pub is_partial: bool,
+    /// Whether some object has been applied, but not yet read back. Its component goes on
+    /// meanwhile, and the next stage does not.
+    is_unconfirmed: bool,
 }
 
 impl Survey {
     pub fn is_complete(&self) -> bool {
-        !self.is_partial && self.levels.values().all(|(done, total)| done == total)
+        !self.is_partial && !self.is_unconfirmed && self.levels.values().all(|(done, total)| done == total)
     }
 }
 
@@ -79,6 +82,7 @@ pub struct Rollout<'w, 'c> {
     earlier: &'w Notes,
     health: HashMap<Topic, Option<Trouble>>,
     spent: HashSet<Topic>,
+    loading: Vec<Kind>,
     survey: Survey,
 }
 
@@ -93,7 +97,22 @@ impl<'w, 'c> Rollout<'w, 'c> {
         let keeper = Keeper::new(world, MANAGER, Some(&earlier.ledger)).adopting(order == Order::Reconcile);
         let (health, survey) = Default::default();
         let spent = if order == Order::Reconcile { HashSet::new() } else { earlier.spent.clone() };
-        Self { world, payload, schedule, order, past_degraded, keeper, earlier, health, spent, survey }
+        // A server takes a second to list a new kind, which should hold up nothing else.
+        let served = schedule.kinds.iter().filter_map(|(group, kind)| world.catalog().find(group, kind));
+        let loading = served.map(|resource| resource.kind).filter(|kind| !world.poll_kind(*kind)).collect();
+        Self {
+            world,
+            payload,
+            schedule,
+            order,
+            past_degraded,
+            keeper,
+            earlier,
+            health,
+            spent,
+            loading,
+            survey,
+        }
     }
 
     pub fn walk(mut self, plan: &mut Plan) -> (Survey, Notes) {
@@ -103,6 +122,9 @@ impl<'w, 'c> Rollout<'w, 'c> {
         let mut gate = Gate::Open;
         for stage in &self.schedule.stages {
             gate = stage.iter().map(|series| self.series(plan, series, gate)).max().unwrap_or(gate);
+            if self.survey.is_unconfirmed {
+                gate = gate.max(Gate::Unsure);
+            }
             if gate == Gate::Shut {
                 break;
             }
@@ -128,7 +150,7 @@ impl<'w, 'c> Rollout<'w, 'c> {
                 early.insert(step.manifest, self.visit(plan, step, gate));
             }
         }
-        for step in steps {
+        for (at, step) in steps.iter().enumerate() {
             let manifest = self.manifest(step);
             match early.remove(&step.manifest).unwrap_or_else(|| self.visit(plan, step, gate)) {
                 Outcome::Done => {
@@ -138,7 +160,10 @@ impl<'w, 'c> Rollout<'w, 'c> {
                     }
                 }
                 Outcome::Checking => (gate, self.survey.is_partial) = (Gate::Unsure, true),
-                Outcome::Changing => return Gate::Shut,
+                Outcome::Changing => {
+                    steps.get(at + 1).into_iter().for_each(|next| self.read_ahead(next));
+                    return Gate::Shut;
+                }
                 Outcome::Troubled(trouble) => {
                     let holds_up = trouble.effect != Effect::Report;
                     self.survey.troubles.push((manifest.level, manifest.reference(), trouble));
@@ -152,6 +177,16 @@ impl<'w, 'c> Rollout<'w, 'c> {
         gate
     }
 
+    fn read_ahead(&self, step: &Step) {
+        if let Ok(object) = &step.object
+            && let Ok(desired) = object.place(self.world.catalog(), "")
+            && step.treatment == Treatment::Apply
+            && !self.loading.contains(&desired.key.kind)
+        {
+            self.keeper.read_ahead(&desired);
+        }
+    }
+
     fn visit(&mut self, plan: &mut Plan, step: &Step, gate: Gate) -> Outcome {
         let mut unsent = Plan::default();
         let plan = if gate == Gate::Open { plan } else { &mut unsent };
@@ -162,7 +197,14 @@ impl<'w, 'c> Rollout<'w, 'c> {
             Err(why) => return Outcome::Troubled(invalid(why.clone())),
         };
         let desired = match placed {
+            Ok(desired) if self.loading.contains(&desired.key.kind) => return Outcome::Checking,
             Ok(desired) => exclusive(desired),
+            // A group that is down still has its objects.
+            Err(Unplaceable::UnknownKind { api_version, .. })
+                if self.world.catalog().unavailable.contains(&api_version) =>
+            {
+                return Outcome::Troubled(unreadable(&format!("{api_version} is not answering")));
+            }
             Err(Unplaceable::UnknownKind { .. }) if step.treatment == Treatment::Delete => {
                 return Outcome::Done;
             }
@@ -201,7 +243,11 @@ impl<'w, 'c> Rollout<'w, 'c> {
         };
         Outcome::Troubled(match standing {
             Standing::Current(object) => return self.judge(plan, step, &desired, object),
-            Standing::Checking => return Outcome::Checking,
+            Standing::Checking => {
+                let applied = self.keeper.applied(&desired).filter(|_| self.order != Order::Reconcile);
+                self.survey.is_unconfirmed |= applied.is_some();
+                return applied.map_or(Outcome::Checking, |object| self.judge(plan, step, &desired, object));
+            }
             Standing::Changing => return Outcome::Changing,
             Standing::Blocked(why @ Obstacle::Unserved(_)) => {
                 return self.lacking(step, "UpdatePayloadResourceTypeMissing", &why);
@@ -288,7 +334,7 @@ fn unreadable(why: &str) -> Trouble {
         _ if why.to_lowercase().contains("too many requests") => "UpdatePayloadClusterOverloaded",
         _ => "UpdatePayloadClusterDown",
     };
-    Trouble::new(Effect::Fail, reason, format!("cannot be checked: {why}"))
+    Trouble::new(Effect::FailLater, reason, format!("cannot be checked: {why}"))
 }
 
 fn exclusive(desired: Desired) -> Desired {

@@ -1,6 +1,6 @@
 //! The order in which a cluster gets a release's manifests.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use evenkeel_managed::Blueprint;
 
@@ -32,6 +32,8 @@ pub type Stage = Vec<Vec<Step>>;
 #[derive(Debug)]
 pub struct Schedule {
     pub stages: Vec<Stage>,
+    /// Groups and kinds.
+    pub kinds: BTreeSet<(String, String)>,
 }
 
 impl Schedule {
@@ -41,6 +43,8 @@ impl Schedule {
             .collect();
         let last_words: HashMap<_, _> =
             included.iter().map(|(at, it)| (it.reference(), (*at, *it))).collect();
+        let kinds =
+            included.iter().map(|(_, it)| (it.object.group.clone(), it.object.kind.clone())).collect();
         let (mut stages, mut components) = (Vec::<Stage>::new(), HashMap::new());
         let mut previous: Option<&Manifest> = None;
         for (at, manifest) in included {
@@ -70,7 +74,7 @@ impl Schedule {
                 });
             stage[component].push(Step { manifest: at, treatment, object: surroundings.fit(manifest) });
         }
-        Self { stages }
+        Self { stages, kinds }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
