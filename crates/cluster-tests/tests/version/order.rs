@@ -61,6 +61,14 @@ fn an_operator_that_holds_things_up_is_named_with_its_cause() {
         );
         assert_eq!(wait_until_said(&stage, "Upgradeable", "False", "")["reason"], "ClusterVersionUpdating");
 
+        let no_pods = json!({"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"});
+        stage.patch_status("deployments", "stuck-b", json!({"conditions": [no_pods]}));
+        assert_eq!(
+            wait_until_said(&stage, "Failing", "True", "exceeded quota")["reason"],
+            "WorkloadNotProgressing"
+        );
+        stage.patch_status("deployments", "stuck-b", json!({"conditions": []}));
+
         Operators::report(&stage, "stuck-b", "4.1.1", Some("the disk is full"));
         wait_until_said(&stage, "EvenkeelProgress", "True", "the disk is full");
         let why = CLUSTER.evenkeel(&["why", "clusterversion/version"]).success();

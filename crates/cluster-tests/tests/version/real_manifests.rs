@@ -5,7 +5,7 @@ use std::fs;
 use evenkeel_harness::*;
 use jiff::Timestamp;
 
-use crate::{upstream_data, wait_for_rest, wait_until_said, writes_since};
+use crate::{annotated, upstream_data, wait_for_rest, wait_until_said, writes_since};
 
 const OPERATORS: [&str; 4] = ["dns", "service-ca", "console", "marketplace"];
 /// Kinds whose CRDs come with other components: group, version, kind and plural.
@@ -59,15 +59,12 @@ fn release(version: &str, suffix: &str) -> Payload {
     }
     for [group, version, kind, plural] in OTHER_KINDS {
         let names = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": {"scope": "Cluster", "names": {"plural": plural}}});
-        let mut definition = annotated_for_approval(merged(crd(kind, group), names));
+        let mut definition =
+            annotated(merged(crd(kind, group), names), "api-approved.kubernetes.io", "unapproved");
         definition["spec"]["versions"][0]["name"] = version.into();
         payload = payload.with(0, "base", definition);
     }
     payload
-}
-
-fn annotated_for_approval(definition: Value) -> Value {
-    crate::annotated(definition, "api-approved.kubernetes.io", "unapproved, for a test")
 }
 
 #[test]
@@ -112,7 +109,21 @@ fn the_real_manifests_of_4_12_install_and_update_to_the_current_ones() {
     dns.delete("services", "metrics");
     dns.wait_for("services", "metrics", |_| true);
     wait_for_rest(&cluster);
-    assert_eq!(writes_since(&cluster, restarted), ["patch services openshift-dns-operator/metrics"]);
+    let mut writes = writes_since(&cluster, restarted);
+    // Its schema has a word that the server drops, which a new process learns from one idle write.
+    writes.retain(|write| !write.ends_with("/dnses.operator.openshift.io"));
+    assert_eq!(writes, ["patch services openshift-dns-operator/metrics"]);
+
+    // The cluster's proxy and feature set take effect without a restart.
+    let setting = |kind, spec| json!({"apiVersion": "config.openshift.io/v1", "kind": kind, "metadata": {"name": "cluster"}, "spec": spec});
+    cluster.create(setting("Proxy", json!({})));
+    cluster.patch_status("proxies", "cluster", json!({"noProxy": ".direct.example.com"}));
+    let has_proxy = |it: &Value| it["spec"].to_string().contains(".direct.example.com");
+    cluster.within("openshift-marketplace").wait_for("deployments", "marketplace-operator", has_proxy);
+    let previewed = "dnsnameresolvers.network.openshift.io";
+    assert_eq!(cluster.find("crd", previewed), None);
+    cluster.create(setting("FeatureGate", json!({"featureSet": "TechPreviewNoUpgrade"})));
+    cluster.wait_for("crd", previewed, |_| true);
 
     // OpenShift's definition takes the status of a cluster that starts afresh, too.
     cluster.ask_for_update(Value::Null);

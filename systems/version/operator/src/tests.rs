@@ -119,6 +119,16 @@ fn a_degraded_operator_fails_the_update_after_forty_minutes_unless_it_may_be_pas
 }
 
 #[test]
+fn an_outage_is_a_failure_only_if_it_lasts() {
+    let mut story = Story::updating("dns");
+    story.operator_says("4.1.1", "False");
+    story.scene.failing.push(MAPS);
+    assert_eq!(condition(&story.plan().1, "Failing"), ("False", ""));
+    story.scene.now = story.scene.now.plus_seconds(60);
+    assert_eq!(condition(&story.plan().1, "Failing"), ("True", "UpdatePayloadClusterDown"));
+}
+
+#[test]
 fn a_flag_that_an_update_has_left_behind_is_no_wish_to_go_back() {
     let mut story = Story::updating("dns");
     story.settings.local = Some(LocalRelease { image: "localhost/r:4.1.0".into(), folder: None });

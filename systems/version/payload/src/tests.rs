@@ -153,6 +153,34 @@ fn levels_and_jobs_make_stages() {
 }
 
 #[test]
+fn any_update_has_each_manifest_once_and_its_levels_in_order() {
+    for seed in 0..50 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut file = |at: usize| {
+            let (folder, level) = (["manifests", "release-manifests"][rng.usize(..2)], rng.u32(..4) * 35);
+            let (group, kind) = if rng.u8(..8) == 0 { ("batch/v1", "Job") } else { ("v1", "ConfigMap") };
+            let path = format!("{folder}/0000_{level:02}_c{}_{at:02}.json", rng.u8(..3));
+            (path, format!("{:#}", object(group, kind, &format!("o{at}"), json!({}))))
+        };
+        let files: Vec<_> = (0..30).map(&mut file).collect();
+        let payload =
+            read(&files.iter().map(|(path, text)| (&**path, text.clone())).collect::<Vec<_>>()).unwrap();
+        let schedule = Schedule::new(&payload, &selection(), &Surroundings::default(), Order::Update);
+        let scheduled: BTreeSet<_> = schedule.steps().map(|step| step.manifest).collect();
+        assert_eq!((scheduled.len(), schedule.steps().count()), (30, 30), "seed {seed}");
+        assert!(
+            schedule.steps().map(|step| payload.manifests[step.manifest].level).is_sorted(),
+            "seed {seed}"
+        );
+        for stage in &schedule.stages {
+            let all: Vec<_> = stage.iter().flatten().map(|step| &payload.manifests[step.manifest]).collect();
+            assert!(all.iter().all(|it| it.level == all[0].level), "seed {seed}");
+            assert!(all.len() == 1 || all.iter().all(|it| it.role != Role::Job), "seed {seed}");
+        }
+    }
+}
+
+#[test]
 fn the_proxy_and_the_tls_profile_are_injected() {
     let mut deployment =
         object("apps/v1", "Deployment", "d", json!({"config.openshift.io/inject-proxy": "a"}));
