@@ -20,11 +20,14 @@ const ACCEPTED: &str = "ReleaseAccepted";
 
 pub struct Planner(pub Arc<Settings>);
 
+/// All that a payload's schedule depends on.
+type Basis = (Selection, Surroundings, Order);
+
 /// Only saves work: all of it can be found out again.
 #[derive(Clone, Default)]
 struct Memory {
     payload: Option<Arc<Payload>>,
-    schedule: Option<Arc<((Selection, Surroundings, Order), Schedule)>>,
+    schedule: Option<Arc<(Basis, Schedule)>>,
     notes: Arc<Notes>,
     vocabulary: Vocabulary,
     local_version: Option<String>,
@@ -287,9 +290,14 @@ impl Pass<'_, '_> {
         let target = format!("version={version:?} image={image:?}");
         let now = self.world.now();
         let condition = match halt {
-            // After a restart, the verdict on the same target stands until there is a new one.
+            // After a restart, the verdict on the same spec stands until there is a new one.
             Halt::Pending
-                if self.status.conditions.get(ACCEPTED).is_some_and(|it| it.message.contains(&target)) =>
+                if self.cluster.status.observed_generation == self.cluster.meta.generation
+                    && self
+                        .status
+                        .conditions
+                        .get(ACCEPTED)
+                        .is_some_and(|it| it.message.contains(&target)) =>
             {
                 return;
             }
