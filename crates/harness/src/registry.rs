@@ -244,6 +244,15 @@ impl Layer {
         self.entry(EntryType::Link, path, target, &[])
     }
 
+    /// An archive that breaks off after the header of one file of this size.
+    pub fn declaring(path: &str, bytes: u64) -> Vec<u8> {
+        let mut header = Header::new_ustar();
+        header.set_path(path).expect("a short path");
+        header.set_size(bytes);
+        header.set_cksum();
+        header.as_bytes().to_vec()
+    }
+
     pub fn plain(self) -> Vec<u8> {
         self.0.into_inner().expect("an archive")
     }
