@@ -196,7 +196,7 @@ fn offers<'p>(problem: &'p Problem, want: &Want) -> Result<Vec<(&'p Operator, &'
     }
     let installed = want.installed.map(|at| &problem.installed[at]);
     let mut entries: Vec<(&Entry, &str)> = Vec::new();
-    for channel in channels {
+    for channel in &channels {
         let listed: Vec<&Entry> = match installed {
             Some(installed) => channel.offered().filter(|it| it.covers(installed)).collect(),
             None if want.starting.is_empty() => channel.offered().collect(),

@@ -1,0 +1,136 @@
+//! Everything that a CSV runs on, and how that stands.
+
+use evenkeel_managed::Desired;
+use evenkeel_model::{Conditions, Key, Time, View};
+use evenkeel_olm_api::marks::MANAGED;
+use evenkeel_olm_api::{GROUP, OperatorCondition, Rule};
+use serde_json::{Value, json};
+
+use super::Context;
+use super::deployments::{self, Placement};
+use super::endpoints::Endpoints;
+use crate::kinds::{API_SERVICE, NAMESPACE, ailment};
+use crate::names;
+use crate::rbac::{self, Binding, ClusterBinding, ClusterRole, Role};
+use crate::works::Works;
+
+#[derive(Default)]
+pub struct Survey {
+    /// Whether some Deployment or registration is not yet known to be as it should.
+    pub is_unsettled: bool,
+    /// Why a Deployment is being written.
+    pub change: Option<String>,
+    pub is_rotating: bool,
+    pub ailment: Option<String>,
+    /// Deployments that somebody has scaled to zero.
+    pub stopped: Vec<String>,
+    /// When the certificates began, and when the first is renewed.
+    pub certificates: Option<(Time, Time)>,
+}
+
+pub fn keep<'c>(context: &Context<'_, 'c>, works: &mut Works<'_, 'c>) -> Survey {
+    let mut survey = Survey::default();
+    keep_condition(context, works);
+    works.act_as(context.group.user.as_deref());
+    widen_roles(context, works);
+    for source in &context.csv.spec.install.spec.deployments {
+        let endpoints = Endpoints::of(context, source);
+        let issued = endpoints.as_ref().map(|it| it.prepare(works));
+        if matches!(issued, Some(None)) {
+            survey.is_unsettled = true;
+            continue;
+        }
+        let (issued, name) = (issued.flatten(), &source.name);
+        match deployments::keep(context, works, source, issued.as_ref()) {
+            Placement::Current(live) => {
+                survey.ailment = survey.ailment.or(ailment(live).map(|it| format!("Deployment {name} {it}")));
+                survey.stopped.extend((live.spec.replicas == 0 && source.spec["replicas"] != 0).then(|| name.clone()));
+            }
+            Placement::Unknown => survey.is_unsettled = true,
+            Placement::Changing(fields) => {
+                survey.is_rotating |= fields.iter().any(|it| it.ends_with(crate::certificates::CA_HASH));
+                survey.is_unsettled = true;
+                survey.change = Some(match fields.is_empty() {
+                    true => format!("Deployment {name} is written anew"),
+                    false => format!("Deployment {name} changes in {}", fields.join(", ")),
+                });
+            }
+        }
+        if let Some((endpoints, issued)) = endpoints.zip(issued) {
+            endpoints.register(works, &issued);
+            let times = survey.certificates.into_iter().chain([(issued.since, issued.renew_at)]);
+            survey.certificates = times.min_by_key(|it| it.1);
+        }
+    }
+    deployments::prune(context, works, true);
+    survey.ailment = survey.ailment.or_else(|| unavailable_api(context));
+    survey
+}
+
+fn unavailable_api(context: &Context) -> Option<String> {
+    context.csv.spec.api_services.owned.iter().find_map(|api| {
+        let key = Key::new(API_SERVICE, "", &api.api_service_name());
+        let mut live = context.world.document::<Value>(&key).ok().flatten().unwrap_or_default();
+        let conditions = live.pointer_mut("/status/conditions").map(Value::take).unwrap_or_default();
+        let conditions: Conditions = serde_json::from_value(conditions).unwrap_or_default();
+        (!conditions.is_true("Available")).then(|| format!("{key} is not available"))
+    })
+}
+
+/// The operator's OperatorCondition, and the right to write it.
+fn keep_condition(context: &Context, works: &mut Works) {
+    let (csv, strategy) = (context.csv, &context.csv.spec.install.spec);
+    let (namespace, name) = (&csv.meta.namespace, &csv.meta.name);
+    let permissions = strategy.cluster_permissions.iter().chain(&strategy.permissions);
+    let mut accounts: Vec<_> = permissions.map(|it| &*it.service_account_name).filter(|it| !it.is_empty()).collect();
+    accounts.extend(accounts.is_empty().then_some("default"));
+    let deployments: Vec<_> = strategy.deployments.iter().map(|it| &it.name).collect();
+    let controller = |owner| evenkeel_model::OwnerReference { controller: Some(true), ..names::reference(owner) };
+    let labels = names::labels(names::components(&csv.meta).map(|it| (it, "")));
+    let body = json!({
+        "metadata": {"labels": labels, "ownerReferences": [controller(csv)]},
+        "spec": {"serviceAccounts": accounts, "deployments": deployments},
+    });
+    let Some(condition) = works.ensure(&Desired::new(OperatorCondition::KIND, namespace, name, body)) else { return };
+
+    let metadata = json!({"labels": {MANAGED: "true"}, "ownerReferences": [controller(condition)]});
+    let rules = json!([{
+        "verbs": ["get", "update", "patch"], "apiGroups": [GROUP], "resources": ["operatorconditions"], "resourceNames": [name],
+    }]);
+    let subjects: Vec<_> = accounts.iter().map(|it| rbac::account("", it)).collect();
+    works.ensure(&Desired::new(Role::KIND, namespace, name, json!({"metadata": metadata, "rules": rules})));
+    works.ensure(&Desired::new(Binding::KIND, namespace, name, rbac::binding(&metadata, Role::KIND, name, &subjects)));
+}
+
+/// An operator that serves all namespaces has its Roles in all, and loses that when its group narrows.
+fn widen_roles(context: &Context, works: &mut Works) {
+    let (world, csv) = (context.world, context.csv);
+    let (roles, bindings) = rbac::own_roles(world, csv);
+    if !context.group.is_global() {
+        let wide = rbac::labelled_for::<ClusterBinding>(world, csv).into_iter();
+        for binding in wide.filter(|wide| bindings.iter().any(|it| it.meta.name == wide.meta.name)) {
+            works.plan.delete(binding);
+        }
+        let wide = rbac::labelled_for::<ClusterRole>(world, csv).into_iter();
+        return wide.filter(|wide| roles.iter().any(|it| it.meta.name == wide.meta.name)).for_each(|it| _ = works.plan.delete(it));
+    }
+    let metadata = json!({"labels": names::labels_under(csv)});
+    let words = |words: &[&str]| words.iter().map(|it| (*it).to_owned()).collect();
+    let sees_namespaces =
+        Rule { verbs: words(&["get", "list", "watch"]), api_groups: words(&[""]), resources: words(&[NAMESPACE.plural]), ..Rule::default() };
+    // Whoever can label a Role must not be able to replace a ClusterRole of the same name.
+    let is_free = |works: &Works, kind, name: &str| {
+        works.world.metadata(&Key::new(kind, "", name)).is_ok_and(|it| it.is_none_or(|it| names::belongs_to(it.meta(), csv)))
+    };
+    for role in roles.iter().filter(|it| is_free(works, ClusterRole::KIND, &it.meta.name)).collect::<Vec<_>>() {
+        let rules: Vec<_> = role.rules.iter().chain([&sees_namespaces]).collect();
+        works.ensure(&Desired::new(ClusterRole::KIND, "", &role.meta.name, json!({"metadata": metadata, "rules": rules})));
+    }
+    for binding in bindings {
+        let (name, role) = (&binding.meta.name, &binding.role_ref.name);
+        if is_free(works, ClusterBinding::KIND, name) && is_free(works, ClusterRole::KIND, role) {
+            let body = rbac::binding(&metadata, ClusterRole::KIND, role, &rbac::portable_subjects(binding));
+            works.ensure(&Desired::new(ClusterBinding::KIND, "", name, body));
+        }
+    }
+}
