@@ -2,6 +2,7 @@
 
 mod cluster_version;
 mod controller_manager;
+mod olm;
 mod output;
 mod process;
 mod release;
@@ -41,6 +42,9 @@ enum Command {
     /// Check and compare releases, and follow an update
     #[command(subcommand)]
     Release(Box<release::Release>),
+    /// Try out a subscription, or stand in for the Operator Lifecycle Manager
+    #[command(subcommand)]
+    Olm(Box<olm::Olm>),
 }
 
 // One thread is enough for the busiest control plane, and costs the least.
@@ -55,6 +59,7 @@ async fn main() -> ExitCode {
         Command::ControllerManager(command) => command.run().await,
         Command::ClusterVersion(command) => command.run().await,
         Command::Release(command) => command.run().await,
+        Command::Olm(command) => command.run().await,
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -39,6 +39,7 @@ impl Run {
         version::make_room_for_lease(&client, &systems).await?;
         let options =
             Options { account_credentials: self.use_service_account_credentials, ..Options::default() };
+        let _server = self.systems.olm.serve(&client, &options).await?;
         evenkeel_engine::run(client, systems, options, shutdown).await?;
         Ok(ExitCode::SUCCESS)
     }

@@ -8,7 +8,8 @@ use evenkeel_engine::{Election, System};
 use evenkeel_kube_manager::{ControllerFlags, Purpose};
 use evenkeel_model::Controllers;
 
-use crate::version::{self, VersionFlags};
+use crate::olm::OlmFlags;
+use crate::version::VersionFlags;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum SystemName {
@@ -16,6 +17,8 @@ pub enum SystemName {
     Kube,
     /// OpenShift's cluster version operator
     Version,
+    /// The Operator Lifecycle Manager
+    Olm,
 }
 
 #[derive(Args)]
@@ -47,6 +50,8 @@ pub struct SystemFlags {
     kube: ControllerFlags,
     #[command(flatten, next_help_heading = "Flags of the version system")]
     version: VersionFlags,
+    #[command(flatten, next_help_heading = "Flags of the olm system")]
+    pub olm: OlmFlags,
 }
 
 impl SystemFlags {
@@ -62,6 +67,11 @@ impl SystemFlags {
         } else {
             anyhow::ensure!(self.version.release.is_none(), "--release needs version among the --systems");
         }
+        if self.systems.contains(&SystemName::Olm) {
+            systems.push(self.olm.system()?);
+        } else {
+            anyhow::ensure!(!self.olm.listens(), "--olm-listen needs olm among the --systems");
+        }
         Ok(systems)
     }
 
@@ -72,9 +82,15 @@ impl SystemFlags {
 
     /// The controllers for `why`, with planners that only explain.
     pub fn explainers(&self) -> anyhow::Result<Controllers> {
-        // The version system has written what it waits for into the status, so no release is pulled.
-        let systems = self.systems(Purpose::Observing)?.into_iter().filter(|it| it.name != version::SYSTEM);
-        let planners = systems.flat_map(|system| system.controllers).collect();
-        Ok([planners, evenkeel_kube_replicas::explainers(), evenkeel_version_operator::explainers()].concat())
+        // The other systems have written what they wait for into a status, so no image is pulled.
+        // An operator waits for its Deployment, which is the kube system's to explain.
+        let has_kube = [SystemName::Kube, SystemName::Olm].iter().any(|it| self.systems.contains(it));
+        let planners = if has_kube { self.kube.controllers(Purpose::Observing)? } else { Vec::new() };
+        let others = [
+            evenkeel_kube_replicas::explainers(),
+            evenkeel_version_operator::explainers(),
+            evenkeel_olm_controllers::explainers(),
+        ];
+        Ok([planners, others.concat()].concat())
     }
 }

@@ -15,6 +15,7 @@ use evenkeel_sandbox::{Binaries, ControlPlane, Failure, Pki, find_on_path, simul
 use tokio::sync::{oneshot, watch};
 use tracing::Level;
 
+use crate::olm;
 use crate::systems::{SystemFlags, SystemName};
 use crate::{process, version};
 
@@ -96,13 +97,16 @@ impl Up {
     }
 
     async fn run_controllers(&self, plane: &ControlPlane, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let mut systems = self
-            .system_flags(key_flags(plane.pki())?)
-            .systems(evenkeel_kube_manager::Purpose::Acting { trusted: &[] })?;
+        let mut defaults = key_flags(plane.pki())?;
+        if self.systems.contains(&SystemName::Olm) {
+            defaults.extend(olm::loopback_flags()?);
+        }
+        let flags = self.system_flags(defaults);
+        let mut systems = flags.systems(evenkeel_kube_manager::Purpose::Acting { trusted: &[] })?;
         // The folder's lock keeps out a second `up`, and a lease left by kill -9 would delay the next.
         systems.iter_mut().for_each(|system| system.election = None);
-        // A release may hold anything, which only the admin may write.
-        let (releases, systems): (Vec<_>, _) = systems.into_iter().partition(|it| it.name == version::SYSTEM);
+        // A release or a bundle may hold anything, which only the admin may write.
+        let (releases, systems): (Vec<_>, _) = systems.into_iter().partition(|it| [version::SYSTEM, olm::SYSTEM].contains(&it.name));
         let simulated =
             System { name: "simulation", controllers: simulation::controllers(self.nodes), election: None };
 
@@ -124,10 +128,13 @@ impl Up {
             ..options()
         };
         let as_kubelet = evenkeel_engine::Options { field_manager: "kubelet", ..options() };
+        let as_admin = options();
+        let admin = Connection { kubeconfig: Some(plane.admin_kubeconfig().into()), ..Connection::default() };
+        let _server = flags.olm.serve(&Client::connect(&admin).await?, &as_admin).await?;
         tokio::try_join!(
             engine(plane.manager_kubeconfig(), systems, as_manager),
             engine(plane.admin_kubeconfig(), vec![simulated], as_kubelet),
-            engine(plane.admin_kubeconfig(), releases, options()),
+            engine(plane.admin_kubeconfig(), releases, as_admin),
             async {
                 shutdown.await;
                 drop(stop);

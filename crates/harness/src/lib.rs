@@ -55,6 +55,7 @@
 //! | Break calls | [`Proxy::start`]`(&cluster, rule)`, then `cluster.manager(..).kubeconfig(proxy.kubeconfig())` |
 //! | Serve images | [`Registry::start`]`()` or `start_with_login()`, then `push(name, tag, files, labels)`: a [`Pushed`] with `by_tag`, `by_digest`, `digest`. Also `pull_secret()`, `push_index(..)`, and `push_layers(..)` with [`Layer`] |
 //! | Run a release | [`Payload::small`]`(name, version)`, then `write(dir)` or `push(&registry)`; `cluster.version_system().flags(..).start()`, [`Operators::play`], `ask_for_update(..)`, `wait_for_release(version)`, [`Ladder`] |
+//! | Install operators | [`Bundle::new`]`(package, version)`, `registry.push_catalog(name, &bundles)`, `cluster.olm_system().start()`, `add_catalog(..)`, `add_group(..)`, `subscribe(..)`, `wait_for_csv(name, phase)` |
 //! | Serve anything else | [`WebServer::start`]`(answer)`, where `answer` turns a [`Visit`] into a [`Page`]; then `url` and `visits()` |
 //! | Compare | return `ns.snapshot(&[..])`, a `Value`, or a pair or `Vec` of them. See [`Snapshot`] for `.without("pods", "/status/conditions/*/message")` and `.now()` |
 //! | Ask about the cluster | `ns.cluster()`, `ns.is_upstream()`, `cluster.minor_version()`, `.node_names()`, `.manager_log()`, `.dir()`, `.control_plane()` (kubeconfigs, PKI), `.restart_apiserver()`, `.allow_refusals()` |
@@ -75,6 +76,7 @@ mod manager;
 mod namespace;
 mod normalize;
 mod objects;
+mod olm;
 mod programs;
 mod proxy;
 mod registry;
@@ -96,6 +98,7 @@ pub use evenkeel_sandbox::Release;
 pub use manager::{Manager, ManagerCommand, ManagerProcess};
 pub use namespace::Namespace;
 pub use objects::*;
+pub use olm::Bundle;
 pub use programs::{Output, evenkeel_program, run};
 pub use proxy::{Call, Fault, Moment, Proxy, protobuf_field};
 pub use registry::{Layer, Pushed, Registry};

@@ -6,7 +6,7 @@ use anyhow::Result;
 use evenkeel_client::Client;
 use evenkeel_model::{Kind, Refusal};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Flags;
 use crate::authentication::User;
@@ -47,14 +47,15 @@ impl Authorizer {
             .any(|pattern| pattern.strip_suffix('*').map_or(pattern == path, |start| path.starts_with(start)))
     }
 
-    pub async fn allows(&self, user: &User, verb: &str, path: &str) -> Result<bool, Refusal> {
+    /// `attributes` is the part of a review's spec that says what is asked for.
+    pub async fn allows(&self, user: &User, attributes: (&str, Value)) -> Result<bool, Refusal> {
         if user.groups.iter().any(|group| group == "system:masters") {
             return Ok(true);
         }
         let Some(reviews) = &self.reviews else { return Ok(false) };
         let spec = json!({
             "user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra,
-            "nonResourceAttributes": {"verb": verb, "path": path},
+            attributes.0: attributes.1,
         });
         let kept_for =
             |it: &Decision| if it.allowed { self.permissions_kept_for } else { self.refusals_kept_for };

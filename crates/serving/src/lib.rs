@@ -8,9 +8,11 @@ mod authorization;
 mod client_certificate;
 mod flags;
 mod reloading;
+mod resources;
 mod reviews;
 mod server;
 mod tls;
 
 pub use flags::Flags;
+pub use resources::{ResourceRequest, Resources};
 pub use server::{Server, Site};

@@ -26,7 +26,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::authentication::Authenticator;
 use crate::authorization::Authorizer;
-use crate::{Flags, tls};
+use crate::{Flags, ResourceRequest, Resources, tls};
 
 /// One more ends the oldest, so that idle strangers cannot lock out a liveness probe.
 const MOST_CONNECTIONS: usize = 128;
@@ -53,13 +53,24 @@ pub struct Server {
 impl Server {
     /// `fallback` makes the reviews for which no flag names a kubeconfig.
     pub async fn start(flags: &Flags, site: Site, fallback: Option<&Client>) -> Result<Self> {
+        Self::start_with(flags, site, fallback, None).await
+    }
+
+    /// Also serves an aggregated API.
+    pub async fn start_with(
+        flags: &Flags,
+        site: Site,
+        fallback: Option<&Client>,
+        resources: Option<Arc<dyn Resources>>,
+    ) -> Result<Self> {
         let mut listeners = JoinSet::new();
         if flags.secure_port != 0 {
             let handler = Arc::new(Handler {
-                tls: Arc::new(tls::config(flags, site.name)?).into(),
+                tls: Arc::new(tls::config(flags, site.name, resources.clone())?).into(),
                 authenticator: Authenticator::new(flags, fallback).await?,
                 authorizer: Authorizer::new(flags, fallback).await?,
                 site,
+                resources,
             });
             let address = SocketAddr::new(flags.bind_address, flags.secure_port);
             let context = || format!("cannot listen on {address} (--bind-address, --secure-port)");
@@ -113,6 +124,7 @@ struct Handler {
     authenticator: Authenticator,
     authorizer: Authorizer,
     site: Site,
+    resources: Option<Arc<dyn Resources>>,
 }
 
 type Reply = Response<Full<Bytes>>;
@@ -153,9 +165,16 @@ impl Handler {
             }
             // The controllers share this thread, and a leader that cannot renew exits: to answer is to be well.
             "/healthz" | "/livez" | "/readyz" => {
-                reply(StatusCode::OK, "text/plain; charset=utf-8", "ok".into())
+                reply(StatusCode::OK, "text/plain; charset=utf-8", "ok")
             }
             "/metrics" => reply(StatusCode::OK, self.site.metrics_type, (self.site.metrics)()),
+            _ if let Some((resources, asked)) = self.resources.clone().zip(ResourceRequest::of(request)) => {
+                let answer = tokio::task::spawn_blocking(move || resources.answer(&asked)).await;
+                match answer.unwrap_or_else(|_| Err(Refusal::new(500, "Bug", "Evenkeel hit a bug"))) {
+                    Ok((content_type, body)) => reply(StatusCode::OK, content_type, body),
+                    Err(why) => failure(why.code.try_into().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), &why.message),
+                }
+            }
             _ => {
                 failure(StatusCode::NOT_FOUND, "the paths served are /healthz, /livez, /readyz and /metrics")
             }
@@ -172,13 +191,17 @@ impl Handler {
         };
         let (verb, path) = (request.method.as_str().to_ascii_lowercase(), request.uri.path());
         let refusal = || format!("forbidden: User {:?} cannot {verb} path {path:?}", user.username);
-        Ok((!self.authorizer.allows(&user, &verb, path).await?)
+        let attributes = match self.resources.as_ref().and_then(|_| ResourceRequest::of(request)) {
+            Some(asked) if !asked.resource.is_empty() => ("resourceAttributes", asked.attributes()),
+            _ => ("nonResourceAttributes", json!({"verb": verb, "path": path})),
+        };
+        Ok((!self.authorizer.allows(&user, attributes).await?)
             .then(|| failure(StatusCode::FORBIDDEN, &refusal())))
     }
 }
 
-fn reply(status: StatusCode, content_type: &'static str, body: String) -> Reply {
-    let mut reply = Response::new(body.into());
+fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+    let mut reply = Response::new(Full::new(body.into()));
     *reply.status_mut() = status;
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));

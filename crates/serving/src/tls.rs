@@ -15,7 +15,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::TLS13;
 use rustls::{ALL_VERSIONS, ServerConfig, SupportedCipherSuite};
 
-use crate::Flags;
+use crate::{Flags, Resources};
 use crate::client_certificate::CheckedLater;
 use crate::reloading::Reloading;
 
@@ -25,13 +25,27 @@ impl ResolvesServerCert for Reloading<CertifiedKey, 2> {
     }
 }
 
+/// The API server asks for an aggregated API by its Service's name.
+#[derive(Debug)]
+struct ByName {
+    usual: Arc<dyn ResolvesServerCert>,
+    resources: Option<Arc<dyn Resources>>,
+}
+
+impl ResolvesServerCert for ByName {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let own = self.resources.as_ref().zip(hello.server_name()).and_then(|(it, name)| it.certificate(name));
+        own.and_then(|pair| parse_pair(&pair).ok()).map(Arc::new).or_else(|| self.usual.resolve(hello))
+    }
+}
+
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the program's one crypto library")]
 pub fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
 /// `name` is that of the files in `--cert-dir`.
-pub fn config(flags: &Flags, name: &str) -> Result<ServerConfig> {
+pub fn config(flags: &Flags, name: &str, resources: Option<Arc<dyn Resources>>) -> Result<ServerConfig> {
     let mut provider = provider();
     let allowed = &flags.tls_cipher_suites;
     if let Some(unknown) = allowed.iter().find(|name| !name.starts_with("TLS_")) {
@@ -44,7 +58,7 @@ pub fn config(flags: &Flags, name: &str) -> Result<ServerConfig> {
     Ok(ServerConfig::builder_with_provider(provider.into())
         .with_protocol_versions(versions)?
         .with_client_cert_verifier(verifier)
-        .with_cert_resolver(certificate(flags, name)?))
+        .with_cert_resolver(Arc::new(ByName { usual: certificate(flags, name)?, resources })))
 }
 
 /// As in Go, the suites of TLS 1.3 cannot be chosen, and a name may lack its hash.

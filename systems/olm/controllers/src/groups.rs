@@ -120,7 +120,9 @@ pub fn plan(_: &Settings, world: &World, key: &Key, plan: &mut Plan) {
             let text = apis.iter().map(String::as_str).collect::<Vec<_>>().join(",");
             plan.update(object, json!({"metadata": {"annotations": {PROVIDED_APIS: text}}}));
         }
-        access::LEVELS.iter().for_each(|(level, _)| drop(works.ensure(&role(object, level, &apis))));
+        for (level, _) in access::LEVELS {
+ works.ensure(&role(object, level, &apis));
+}
     }
     let ledger = works.finish(plan);
     plan.remember(Memory { ledger, label, labelled: group.targets.clone() });

@@ -36,15 +36,21 @@ pub fn triggers() -> Vec<Trigger> {
     ]
 }
 
-pub fn plan(_: &Settings, world: &World, key: &Key, plan: &mut Plan) {
+pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     let label = format!("{COMPONENT}{:.63}", key.name).trim_end_matches(['.', '_', '-']).to_owned();
     let (csvs, subscriptions) = (labelled::<Csv>(world, &label), labelled::<Subscription>(world, &label));
     let home = csvs.iter().map(|it| &it.meta).chain(subscriptions.iter().map(|it| &it.meta)).next().map(|it| &*it.namespace);
+    let (is_in_use, home) = (home.is_some(), home.unwrap_or_else(|| key.name.rsplit('.').next().unwrap_or_default()));
+    if !settings.watches(home) {
+        return;
+    }
     let Some(operator) = world.at::<Operator>(key) else {
         // Upstream brings a deleted one back for as long as its CRDs exist.
-        return home.into_iter().for_each(|_| _ = plan.create::<Operator>("", &key.name, json!({"spec": {}})));
+        if is_in_use {
+            plan.create::<Operator>("", &key.name, json!({"spec": {}}));
+        }
+        return;
     };
-    let home = home.unwrap_or_else(|| key.name.rsplit('.').next().unwrap_or_default());
     let mut refs = Vec::new();
     for object in KINDS.iter().flat_map(|kind| world.metadata_in(*kind, home).unwrap_or_default()) {
         if object.meta().labels.contains(&label) {

@@ -27,6 +27,15 @@ pub enum Route {
     Service { namespace: String, name: String },
 }
 
+impl Route {
+    pub fn service(&self) -> Key {
+        match self {
+            Self::Host(_) => Key::new(SERVICE, "kube-system", "evenkeel-packages"),
+            Self::Service { namespace, name } => Key::new(SERVICE, namespace, name),
+        }
+    }
+}
+
 pub fn list(settings: &Settings, world: &World, _: &Key, _: &mut Plan) {
     let sources = world.list_all::<CatalogSource>().into_iter().filter(|it| settings.watches(&it.meta.namespace));
     let listings: Arc<[_]> = sources
@@ -60,15 +69,11 @@ pub fn register(settings: &Settings, world: &World, _: &Key, plan: &mut Plan) {
         return plan.warn(owner, "PackagesNotServed", "Delete this CSV to have Evenkeel serve PackageManifests");
     }
     let (mut works, labels) = (Works::new(world, RUNNER, world.memory()), names::labels([(marks::MANAGED, "true")]));
-    let service = match route {
-        Route::Service { namespace, name } => Key::new(SERVICE, namespace, name),
-        Route::Host(host) => {
-            let spec = json!({"spec": {"type": "ExternalName", "externalName": host}});
-            let service = Desired::new(SERVICE, "kube-system", "evenkeel-packages", spec);
-            works.ensure(&service);
-            service.key
-        }
-    };
+    let service = route.service();
+    if let Route::Host(host) = route {
+        let spec = json!({"spec": {"type": "ExternalName", "externalName": host}});
+        works.ensure(&Desired::new(SERVICE, &service.namespace, &service.name, spec));
+    }
     if let Some(issued) = certificates::keep(&mut works, &service, &labels, None) {
         let post = Post { board: settings.board.clone(), value: issued.pair.clone(), place: |notes, pair| notes.certificate = Some(pair) };
         if world.poll(post).is_some()

@@ -10,17 +10,17 @@ use crate::names;
 
 pub const GROUP: &str = "rbac.authorization.k8s.io";
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Debug, PartialEq, Deserialize)]
 pub struct AnyRole<const CLUSTER: bool> {
-    #[serde(deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "or_default")]
     pub rules: Vec<Rule>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct AnyBinding<const CLUSTER: bool> {
     pub role_ref: Party,
+    #[serde(default)]
     pub subjects: Vec<Party>,
 }
 

@@ -35,13 +35,13 @@ impl<'w, 'c> Works<'w, 'c> {
 
     /// Gives the object once it is as desired.
     pub fn ensure(&mut self, desired: &Desired) -> Option<&'c dyn Stored> {
-        let standing = self.keeper.ensure(&mut self.plan, desired);
-        self.note(&desired.key, standing)
-    }
-
-    pub fn ensure_exists(&mut self, desired: &Desired) -> Option<&'c dyn Stored> {
-        let standing = self.keeper.ensure_exists(&mut self.plan, desired);
-        self.note(&desired.key, standing)
+        match self.keeper.ensure(&mut self.plan, desired) {
+            Standing::Current(object) => return Some(object),
+            Standing::Blocked(obstacle) => self.fail(&desired.key, obstacle),
+            Standing::Checking | Standing::Changing => {}
+        }
+        self.is_busy = true;
+        None
     }
 
     /// Adds a write of the caller's own making.
@@ -55,16 +55,6 @@ impl<'w, 'c> Works<'w, 'c> {
 
     pub fn fail(&mut self, key: &Key, why: impl ToString) {
         self.trouble.get_or_insert_with(|| (key.clone(), why.to_string()));
-    }
-
-    fn note(&mut self, key: &Key, standing: Standing<'c>) -> Option<&'c dyn Stored> {
-        match standing {
-            Standing::Current(object) => return Some(object),
-            Standing::Blocked(obstacle) => self.fail(key, obstacle),
-            Standing::Checking | Standing::Changing => {}
-        }
-        self.is_busy = true;
-        None
     }
 
     pub fn finish(mut self, plan: &mut Plan) -> Ledger {

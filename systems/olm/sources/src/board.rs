@@ -32,6 +32,19 @@ impl Board {
     pub fn lock(&self) -> MutexGuard<'_, Notes> {
         self.0.lock()
     }
+
+    /// The planners' metrics and the probes' own.
+    pub fn metrics(&self) -> String {
+        const SNAPSHOTS: &str = "catalog_source_snapshots";
+        const DURATION: &str = "olm_resolution_duration_seconds";
+        let notes = self.lock();
+        let outcomes = [("succeeded", notes.resolved), ("failed", notes.unresolved)].map(|(outcome, (count, time))| {
+            let (label, seconds) = (format!("{{outcome=\"{outcome}\"}}"), time.as_secs_f64());
+            format!("{DURATION}_sum{label} {seconds}\n{DURATION}_count{label} {count}\n")
+        });
+        let snapshots = format!("# TYPE {SNAPSHOTS} counter\n{SNAPSHOTS}_total {}\n", notes.snapshots);
+        format!("{}{snapshots}# TYPE {DURATION} summary\n{}", notes.metrics, outcomes.concat())
+    }
 }
 
 /// A catalog, with what its PackageManifests say of their source.

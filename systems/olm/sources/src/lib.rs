@@ -2,6 +2,7 @@
 
 mod board;
 mod certificate;
+mod folder;
 mod grpc;
 mod images;
 mod registry;
@@ -10,6 +11,7 @@ mod solve;
 
 pub use board::{Board, Listing, Notes, Post};
 pub use certificate::{Mint, Minted, validity};
+pub use folder::read_folder;
 pub use images::{ImageContent, MAX_CATALOG_BYTES, PullBundle, PullCatalog};
 pub use registry::AskRegistry;
 pub use snapshot::{ReadConfigMap, Snapshot};
