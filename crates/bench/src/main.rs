@@ -5,6 +5,7 @@ mod bench;
 mod churn;
 mod large;
 mod mirror;
+mod operators;
 mod release;
 mod soak;
 mod table;
@@ -34,6 +35,8 @@ enum Workload {
     Why,
     /// Install, hold and update a release of 829 manifests
     Release,
+    /// Install operators, copy one to 505 namespaces, and resolve in large catalogs
+    Operators,
     /// Follow Evenkeel's memory through steady churn
     Soak,
 }
@@ -95,6 +98,7 @@ fn main() -> Result<()> {
             Workload::ColdStart => bench.compare("Cold start", |manager| large.cold_start(&bench, manager)),
             Workload::Waits => bench.compare("Waits", |manager| waits::run(&bench, manager)),
             Workload::Why => large.why(&bench),
+            Workload::Operators => operators::run(&bench),
             Workload::Release => release::run(&bench),
             Workload::Soak => soak::run(&bench, arguments.minutes),
         });

@@ -106,7 +106,8 @@ impl Up {
         // The folder's lock keeps out a second `up`, and a lease left by kill -9 would delay the next.
         systems.iter_mut().for_each(|system| system.election = None);
         // A release or a bundle may hold anything, which only the admin may write.
-        let (releases, systems): (Vec<_>, _) = systems.into_iter().partition(|it| [version::SYSTEM, olm::SYSTEM].contains(&it.name));
+        let (releases, systems): (Vec<_>, _) =
+            systems.into_iter().partition(|it| [version::SYSTEM, olm::SYSTEM].contains(&it.name));
         let simulated =
             System { name: "simulation", controllers: simulation::controllers(self.nodes), election: None };
 

@@ -25,11 +25,11 @@ impl Bundle {
     pub fn new(package: &str, version: &str) -> Self {
         let definition = crd("Widget", &format!("{package}.example.com"));
         let modes = ["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"];
-        let pod = json!({"serviceAccountName": package, "containers": [{"name": "app", "image": image(version)}]});
-        let spec = merged(deployment(package, 1), json!({"spec": {"template": {"spec": pod}}}))["spec"].take();
-        let may_get = |resource| {
-            json!([{"serviceAccountName": package, "rules": [{"apiGroups": [""], "resources": [resource], "verbs": ["get"]}]}])
-        };
+        let pod =
+            json!({"serviceAccountName": package, "containers": [{"name": "app", "image": image(version)}]});
+        let spec =
+            merged(deployment(package, 1), json!({"spec": {"template": {"spec": pod}}}))["spec"].take();
+        let may_get = |resource| json!([{"serviceAccountName": package, "rules": [{"apiGroups": [""], "resources": [resource], "verbs": ["get"]}]}]);
         let csv = json!({
             "apiVersion": V1ALPHA1, "kind": "ClusterServiceVersion",
             "metadata": {"name": format!("{package}.v{version}"), "namespace": "placeholder"},
@@ -43,23 +43,32 @@ impl Bundle {
                 }},
             },
         });
-        Self { package: package.into(), csv, files: BTreeMap::new(), requirements: Vec::new() }.with(definition)
+        Self { package: package.into(), csv, files: BTreeMap::new(), requirements: Vec::new() }
+            .with(definition)
     }
 
     /// From a folder with `manifests` and `metadata`. Its containers' images are moved to loopback.
     pub fn read(package: &str, folder: &Path) -> Self {
         let parse = |bytes: &[u8]| serde_saphyr::from_slice::<Value>(bytes).expect("YAML");
         let paths = folder.join("manifests").read_dir().expect("a bundle").flatten();
-        let files = paths.map(|it| (it.file_name().to_string_lossy().into_owned(), std::fs::read(it.path()).expect("a file")));
-        let (csv, files): (BTreeMap<_, _>, _) = files.partition(|(name, _)| name.contains("clusterserviceversion"));
+        let files = paths.map(|it| {
+            (it.file_name().to_string_lossy().into_owned(), std::fs::read(it.path()).expect("a file"))
+        });
+        let (csv, files): (BTreeMap<_, _>, _) =
+            files.partition(|(name, _)| name.contains("clusterserviceversion"));
         let mut csv = parse(csv.values().next().expect("a CSV"));
         for deployment in csv["spec"]["install"]["spec"]["deployments"].as_array_mut().expect("deployments") {
-            for container in deployment["spec"]["template"]["spec"]["containers"].as_array_mut().expect("containers") {
-                container["image"] = image(container["image"].as_str().and_then(|it| it.rsplit(':').next()).expect("a tag")).into();
+            for container in
+                deployment["spec"]["template"]["spec"]["containers"].as_array_mut().expect("containers")
+            {
+                container["image"] =
+                    image(container["image"].as_str().and_then(|it| it.rsplit(':').next()).expect("a tag"))
+                        .into();
             }
         }
         let bundle = Self { package: package.into(), csv, files, requirements: Vec::new() };
-        let listed = std::fs::read(folder.join("metadata/dependencies.yaml")).map(|it| parse(&it)).unwrap_or_default();
+        let listed =
+            std::fs::read(folder.join("metadata/dependencies.yaml")).map(|it| parse(&it)).unwrap_or_default();
         items(&listed["dependencies"]).iter().fold(bundle, |bundle, it| {
             let text = |field: &str| it["value"][field].as_str().expect("a package and a version");
             bundle.requires(text("packageName"), text("version"))
@@ -114,7 +123,9 @@ impl Bundle {
         }
         for (package, entries) in channels {
             documents.push(json!({"schema": "olm.package", "name": package, "defaultChannel": "stable"}));
-            documents.push(json!({"schema": "olm.channel", "package": package, "name": "stable", "entries": entries}));
+            documents.push(
+                json!({"schema": "olm.channel", "package": package, "name": "stable", "entries": entries}),
+            );
         }
         documents
     }
@@ -123,9 +134,15 @@ impl Bundle {
 impl Registry {
     /// As `PACKAGE:VERSION`.
     pub fn push_bundle(&self, bundle: &Bundle) -> Pushed {
-        let files = bundle.files.clone().into_iter().chain([("csv.json".into(), bundle.csv.to_string().into())]);
+        let files =
+            bundle.files.clone().into_iter().chain([("csv.json".into(), bundle.csv.to_string().into())]);
         let version = bundle.csv["spec"]["version"].as_str().expect("a version");
-        self.push(&bundle.package, version, files.map(|(name, bytes)| (format!("manifests/{name}"), bytes)), &[])
+        self.push(
+            &bundle.package,
+            version,
+            files.map(|(name, bytes)| (format!("manifests/{name}"), bytes)),
+            &[],
+        )
     }
 
     /// Pushes the bundles, and [`Bundle::catalog`] of them. Gives the catalog's image, by its tag.
@@ -138,7 +155,11 @@ impl Registry {
         self.push_catalog_files(name, [("catalog.json".to_owned(), text.into_bytes())])
     }
 
-    pub fn push_catalog_files(&self, name: &str, files: impl IntoIterator<Item = (String, Vec<u8>)>) -> String {
+    pub fn push_catalog_files(
+        &self,
+        name: &str,
+        files: impl IntoIterator<Item = (String, Vec<u8>)>,
+    ) -> String {
         let files = files.into_iter().map(|(name, bytes)| (format!("configs/{name}"), bytes));
         self.push(&format!("catalogs/{name}"), "latest", files, &[(Self::CATALOG_LABEL, "/configs")]).by_tag
     }
@@ -159,7 +180,11 @@ impl Api {
             let wanted = if path.ends_with("v2") { 1 } else { 4 };
             eventually("OLM's kinds to be served", || {
                 let resources = self.request("GET", &path, Value::Null).body;
-                items(&resources["resources"]).iter().filter(|it| !it["name"].to_string().contains('/')).count() >= wanted
+                items(&resources["resources"])
+                    .iter()
+                    .filter(|it| !it["name"].to_string().contains('/'))
+                    .count()
+                    >= wanted
             });
         }
     }

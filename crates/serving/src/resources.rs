@@ -38,8 +38,14 @@ impl ResourceRequest {
             (asked.namespace, asked.resource) = (next(), next());
         }
         (asked.name, asked.subresource) = (next(), next());
-        asked.query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
-        asked.accept = request.headers.get(http::header::ACCEPT).and_then(|it| it.to_str().ok()).unwrap_or_default().to_owned();
+        asked.query =
+            form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+        asked.accept = request
+            .headers
+            .get(http::header::ACCEPT)
+            .and_then(|it| it.to_str().ok())
+            .unwrap_or_default()
+            .to_owned();
         next().is_empty().then_some(asked)
     }
 

@@ -164,15 +164,16 @@ impl Handler {
                 failure(StatusCode::METHOD_NOT_ALLOWED, "only GET is served")
             }
             // The controllers share this thread, and a leader that cannot renew exits: to answer is to be well.
-            "/healthz" | "/livez" | "/readyz" => {
-                reply(StatusCode::OK, "text/plain; charset=utf-8", "ok")
-            }
+            "/healthz" | "/livez" | "/readyz" => reply(StatusCode::OK, "text/plain; charset=utf-8", "ok"),
             "/metrics" => reply(StatusCode::OK, self.site.metrics_type, (self.site.metrics)()),
             _ if let Some((resources, asked)) = self.resources.clone().zip(ResourceRequest::of(request)) => {
                 let answer = tokio::task::spawn_blocking(move || resources.answer(&asked)).await;
                 match answer.unwrap_or_else(|_| Err(Refusal::new(500, "Bug", "Evenkeel hit a bug"))) {
                     Ok((content_type, body)) => reply(StatusCode::OK, content_type, body),
-                    Err(why) => failure(why.code.try_into().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), &why.message),
+                    Err(why) => failure(
+                        why.code.try_into().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+                        &why.message,
+                    ),
                 }
             }
             _ => {

@@ -15,9 +15,9 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::TLS13;
 use rustls::{ALL_VERSIONS, ServerConfig, SupportedCipherSuite};
 
-use crate::{Flags, Resources};
 use crate::client_certificate::CheckedLater;
 use crate::reloading::Reloading;
+use crate::{Flags, Resources};
 
 impl ResolvesServerCert for Reloading<CertifiedKey, 2> {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
@@ -34,7 +34,8 @@ struct ByName {
 
 impl ResolvesServerCert for ByName {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let own = self.resources.as_ref().zip(hello.server_name()).and_then(|(it, name)| it.certificate(name));
+        let own =
+            self.resources.as_ref().zip(hello.server_name()).and_then(|(it, name)| it.certificate(name));
         own.and_then(|pair| parse_pair(&pair).ok()).map(Arc::new).or_else(|| self.usual.resolve(hello))
     }
 }

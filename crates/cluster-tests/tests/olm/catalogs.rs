@@ -6,7 +6,8 @@ use crate::*;
 #[track_caller]
 pub fn wait_for_state(ns: &Api, catalog: &str, state: &str, words: &str) {
     ns.wait_for("catalogsources", catalog, |it| {
-        it["status"]["connectionState"]["lastObservedState"] == state && text(&it["status"]["message"]).contains(words)
+        it["status"]["connectionState"]["lastObservedState"] == state
+            && text(&it["status"]["message"]).contains(words)
     });
 }
 
@@ -15,15 +16,22 @@ fn a_broken_catalog_is_reported_on_itself_and_blocks_no_other() {
     let ns = Tenant::new();
     let (name, base) = (ns.name(), format!("{}-base", ns.name()));
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let corrupt = REGISTRY.push_catalog_files(&format!("{name}-corrupt"), [("c.yaml".into(), b"schema: olm.channel\nentries: 7\n".into())]);
+    let corrupt = REGISTRY.push_catalog_files(
+        &format!("{name}-corrupt"),
+        [("c.yaml".into(), b"schema: olm.channel\nentries: 7\n".into())],
+    );
     let huge = [Layer::declaring("configs/huge.json", 1 << 30)];
-    let huge = REGISTRY.push_layers(&format!("{name}-huge"), "latest", &huge, &[(Registry::CATALOG_LABEL, "/configs")]).by_tag;
+    let huge = REGISTRY
+        .push_layers(&format!("{name}-huge"), "latest", &huge, &[(Registry::CATALOG_LABEL, "/configs")])
+        .by_tag;
     let failures = [
         ("dead", "127.0.0.1:1/catalog:latest".to_owned(), "127.0.0.1:1"),
         ("corrupt", corrupt, "c.yaml:1"),
         ("huge", huge, "larger than the limit"),
     ];
-    failures.iter().for_each(|(name, image, _)| _ = ns.add_catalog(name, json!({"image": image, "priority": 10})));
+    failures
+        .iter()
+        .for_each(|(name, image, _)| _ = ns.add_catalog(name, json!({"image": image, "priority": 10})));
     ns.add_catalog("silent", json!({"image": format!("{}/catalog:latest", silent.local_addr().unwrap())}));
     ns.subscribe("stranded", &ns.get("catalogsources", "dead"), json!({}));
 
@@ -44,7 +52,9 @@ fn a_broken_catalog_is_reported_on_itself_and_blocks_no_other() {
 fn a_failed_pull_is_tried_again() {
     let ns = Tenant::new();
     let bundle = ns.bundle("1.0.0");
-    let mut documents = Bundle::catalog(std::slice::from_ref(&bundle), |it| format!("{}/{}:1.0.0", REGISTRY.host(), it.package));
+    let mut documents = Bundle::catalog(std::slice::from_ref(&bundle), |it| {
+        format!("{}/{}:1.0.0", REGISTRY.host(), it.package)
+    });
     let note = json!({"reference": {"schema": "olm.channel", "name": "stable"}, "message": "move on"});
     documents.push(json!({"schema": "olm.deprecations", "package": ns.name(), "entries": [note]}));
     let catalog = ns.add_catalog("own", json!({"image": REGISTRY.push_documents(ns.name(), &documents)}));
@@ -53,8 +63,14 @@ fn a_failed_pull_is_tried_again() {
 
     let pushed = REGISTRY.push_bundle(&bundle);
     ns.wait_for_csv(bundle.name(), "Succeeded");
-    assert!(text(&ns.wait_for_plan(bundle.name(), "Complete")["status"]["bundleLookups"][0]["path"]).ends_with(&pushed.digest));
-    assert!(condition(&ns.wait_until_said(ns.name(), "ChannelDeprecated", "move on"), "BundleUnpackFailed").is_null());
+    assert!(
+        text(&ns.wait_for_plan(bundle.name(), "Complete")["status"]["bundleLookups"][0]["path"])
+            .ends_with(&pushed.digest)
+    );
+    assert!(
+        condition(&ns.wait_until_said(ns.name(), "ChannelDeprecated", "move on"), "BundleUnpackFailed")
+            .is_null()
+    );
 }
 
 #[test]
@@ -63,7 +79,8 @@ fn a_config_map_is_a_catalog() {
     let bundle = ns.bundle("1.0.0");
     let catalog = ns.add_catalog("own", json!({"sourceType": "configmap", "configMap": "content"}));
     wait_for_state(&ns, "own", "TRANSIENT_FAILURE", "does not exist");
-    let packages = json!([{"packageName": ns.name(), "channels": [{"name": "alpha", "currentCSV": bundle.name()}]}]);
+    let packages =
+        json!([{"packageName": ns.name(), "channels": [{"name": "alpha", "currentCSV": bundle.name()}]}]);
     let definitions = json!([crd("Widget", &format!("{}.example.com", ns.name()))]);
     let data = json!({
         "packages": packages.to_string(), "clusterServiceVersions": json!([bundle.csv]).to_string(),
@@ -78,7 +95,8 @@ fn a_config_map_is_a_catalog() {
 fn an_address_is_asked_over_grpc() {
     let ns = Tenant::new();
     let base = Bundle::new(&format!("{}-base", ns.name()), "1.0.0");
-    let server = RegistryServer::start(vec![ns.bundle("1.0.0").requires(&base.package, "1.0.0"), base.clone()]);
+    let server =
+        RegistryServer::start(vec![ns.bundle("1.0.0").requires(&base.package, "1.0.0"), base.clone()]);
     ns.subscribe(ns.name(), &ns.add_catalog("own", json!({"address": server.address})), json!({}));
     ns.wait_for_csv(&ns.csv("1.0.0"), "Succeeded");
     ns.wait_for_csv(base.name(), "Succeeded");
@@ -98,9 +116,14 @@ fn an_image_without_a_file_based_catalog_is_run() {
         "spec": {"sourceType": "grpc", "grpcPodConfig": {"memoryTarget": "64Mi"}, "updateStrategy": {"registryPoll": {"interval": "1s"}}},
     }));
     let runs_only = |digest: &str| {
-        ns.wait_for_list("pods", "olm.catalogSource=old", |pods| pods.len() == 1 && text(&pods[0]["spec"]["containers"][0]["image"]).ends_with(digest))
+        ns.wait_for_list("pods", "olm.catalogSource=old", |pods| {
+            pods.len() == 1 && text(&pods[0]["spec"]["containers"][0]["image"]).ends_with(digest)
+        })
     };
-    assert_eq!(runs_only(&image.digest)[0]["spec"]["containers"][0]["resources"]["requests"]["memory"], "64Mi");
+    assert_eq!(
+        runs_only(&image.digest)[0]["spec"]["containers"][0]["resources"]["requests"]["memory"],
+        "64Mi"
+    );
     assert_eq!(ns.wait_for("services", "old", |_| true)["spec"]["ports"][0]["port"], 50051);
     wait_for_state(&ns, "old", "TRANSIENT_FAILURE", "is not ready");
     ns.wait_for_condition("catalogsources", "old", "ResolvedImage", "True");

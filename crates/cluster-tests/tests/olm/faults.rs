@@ -23,9 +23,19 @@ fn round(seed: u64) {
     let (name, base) = (ns.name(), format!("{}-base", ns.name()));
     let bundles = VERSIONS.map(|version| {
         let definition = merged(crd("Widget", &format!("{name}.example.com")), annotated("version", version));
-        [ns.bundle(version).requires(&base, version).with(definition).with(config_map("settings")), Bundle::new(&base, version)]
+        [
+            ns.bundle(version).requires(&base, version).with(definition).with(config_map("settings")),
+            Bundle::new(&base, version),
+        ]
     });
-    let kinds = ["installplans", "clusterserviceversions", "customresourcedefinitions", "configmaps", "serviceaccounts", "deployments"];
+    let kinds = [
+        "installplans",
+        "clusterserviceversions",
+        "customresourcedefinitions",
+        "configmaps",
+        "serviceaccounts",
+        "deployments",
+    ];
     let recordings = kinds.map(|kind| ns.record(kind));
 
     let (must_die, dice) = (Arc::new(AtomicBool::new(false)), Mutex::new(fastrand::Rng::with_seed(seed)));
@@ -52,7 +62,11 @@ fn round(seed: u64) {
     let mut until = |what: &str, holds: &dyn Fn() -> bool| {
         let start = Instant::now();
         while !holds() {
-            assert!(start.elapsed() < secs(180), "waited too long for {what}\n{}", ns.cluster().evenkeel(&["why", "-n", name]).stdout);
+            assert!(
+                start.elapsed() < secs(180),
+                "waited too long for {what}\n{}",
+                ns.cluster().evenkeel(&["why", "-n", name]).stdout
+            );
             if must_die.swap(false, Ordering::Relaxed) {
                 olm.kill();
                 olm = command.start();
@@ -61,22 +75,36 @@ fn round(seed: u64) {
         }
     };
 
-    ns.subscribe(name, &ns.offer(&bundles.concat()), merged(manual(), json!({"spec": {"startingCSV": ns.csv(VERSIONS[0])}})));
+    ns.subscribe(
+        name,
+        &ns.offer(&bundles.concat()),
+        merged(manual(), json!({"spec": {"startingCSV": ns.csv(VERSIONS[0])}})),
+    );
     let mut precious = Value::Null;
     for (version, pair) in VERSIONS.into_iter().zip(&bundles) {
-        let is_due = |it: &Value| it["status"]["phase"] == "RequiresApproval" && it["spec"].to_string().contains(pair[0].name());
+        let is_due = |it: &Value| {
+            it["status"]["phase"] == "RequiresApproval" && it["spec"].to_string().contains(pair[0].name())
+        };
         until("a plan", &|| ns.list("installplans", "").iter().any(is_due));
         // The last stays unapproved.
         if version != VERSIONS[2] {
             ns.approve(&ns.list("installplans", "").into_iter().find(is_due).unwrap());
-            let has_succeeded = |it: &Value| it["status"]["phase"] == "Succeeded" && it["spec"]["version"] == version;
-            until("the update", &|| matches!(&ns.list("csv", "")[..], [one, other] if has_succeeded(one) && has_succeeded(other)));
-            precious = if precious.is_null() { ns.create(widget(name, "precious", json!({}))) } else { precious };
+            let has_succeeded =
+                |it: &Value| it["status"]["phase"] == "Succeeded" && it["spec"]["version"] == version;
+            until(
+                "the update",
+                &|| matches!(&ns.list("csv", "")[..], [one, other] if has_succeeded(one) && has_succeeded(other)),
+            );
+            precious =
+                if precious.is_null() { ns.create(widget(name, "precious", json!({}))) } else { precious };
         }
     }
     olm.kill();
     let _calm = olm_for(&APART, &[name]).start();
-    ns.wait_for("subscriptions", name, |it| it["status"]["currentCSV"] == ns.csv(VERSIONS[2]) && it["status"]["installedCSV"] == ns.csv(VERSIONS[1]));
+    ns.wait_for("subscriptions", name, |it| {
+        it["status"]["currentCSV"] == ns.csv(VERSIONS[2])
+            && it["status"]["installedCSV"] == ns.csv(VERSIONS[1])
+    });
     ns.assert_quiet();
     assert_eq!(ns.get(&ns.widgets(), "precious")["metadata"]["uid"], precious["metadata"]["uid"]);
     assert_eq!(ns.list("installplans", "").len(), VERSIONS.len(), "a plan has a twin");
@@ -89,12 +117,17 @@ fn round(seed: u64) {
 
 fn check(package: &str, history: &[Change]) {
     let (mut approved, mut phases) = (String::new(), BTreeMap::new());
-    for Change { object, deleted } in history.iter().filter(|it| it.object["metadata"].to_string().contains(package)) {
+    for Change { object, deleted } in
+        history.iter().filter(|it| it.object["metadata"].to_string().contains(package))
+    {
         let (kind, name) = (text(&object["kind"]), name_of(object));
         assert!(!deleted || kind == "ClusterServiceVersion", "the {kind} {name} was deleted");
         match kind {
             "InstallPlan" if object["spec"]["approved"] == true => approved += &object["spec"].to_string(),
-            "InstallPlan" => assert!(matches!(text(&object["status"]["phase"]), "" | "RequiresApproval"), "{name} ran unapproved"),
+            "InstallPlan" => assert!(
+                matches!(text(&object["status"]["phase"]), "" | "RequiresApproval"),
+                "{name} ran unapproved"
+            ),
             "CustomResourceDefinition" => {
                 let version = text(&object["metadata"]["annotations"]["version"]);
                 assert!(approved.contains(&format!(".v{version}")), "{name} of {version} came unapproved");
@@ -102,7 +135,11 @@ fn check(package: &str, history: &[Change]) {
             "ClusterServiceVersion" => {
                 assert!(approved.contains(name), "{name} came unapproved");
                 if object["metadata"]["deletionTimestamp"].is_string() {
-                    assert_eq!(phases.get(name), Some(&"Succeeded"), "{name} went before its successor had succeeded");
+                    assert_eq!(
+                        phases.get(name),
+                        Some(&"Succeeded"),
+                        "{name} went before its successor had succeeded"
+                    );
                 }
                 if object["status"]["phase"] == "Succeeded" {
                     phases.insert(text(&object["spec"]["replaces"]), "Succeeded");

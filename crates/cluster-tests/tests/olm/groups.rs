@@ -15,7 +15,11 @@ fn a_csv_needs_one_group_that_fits() {
     ns.wait_for_csv(&csv, "Failed NoTargetNamespaces");
     ns.delete("operatorgroups", "second");
     ns.wait_for_csv(&csv, "Failed NoOperatorGroup");
-    ns.wait_for_count("clusterroles", &format!("olm.owner.kind=OperatorGroup,olm.owner.namespace={}", ns.name()), 0);
+    ns.wait_for_count(
+        "clusterroles",
+        &format!("olm.owner.kind=OperatorGroup,olm.owner.namespace={}", ns.name()),
+        0,
+    );
     ns.add_group(json!({"targetNamespaces": [ns.name()]}));
     ns.wait_for_csv(&csv, "Succeeded");
     assert_eq!(ns.list("replicasets", "").len(), 1);

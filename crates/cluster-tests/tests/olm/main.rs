@@ -102,13 +102,18 @@ impl Tenant {
 
     #[track_caller]
     fn wait_until_said(&self, subscription: &str, kind: &str, words: &str) -> Value {
-        let has_said = |it: &Value| condition(it, kind)["status"] == "True" && condition(it, kind).to_string().contains(words);
+        let has_said = |it: &Value| {
+            condition(it, kind)["status"] == "True" && condition(it, kind).to_string().contains(words)
+        };
         self.wait_for("subscriptions", subscription, has_said)
     }
 
     #[track_caller]
     fn wait_for_plan(&self, csv: &str, phase: &str) -> Value {
-        let is_it = |it: &Value| it["status"]["phase"] == phase && items(&it["spec"]["clusterServiceVersionNames"]).contains(&json!(csv));
+        let is_it = |it: &Value| {
+            it["status"]["phase"] == phase
+                && items(&it["spec"]["clusterServiceVersionNames"]).contains(&json!(csv))
+        };
         self.wait_for_list("installplans", "", |all| all.iter().any(is_it)).into_iter().find(is_it).unwrap()
     }
 
@@ -122,7 +127,8 @@ impl Tenant {
 
     /// What `shadow` would write in this namespace, or for it.
     fn shadow(&self) -> Output {
-        let scope = [format!("--watched-namespaces={}", self.name()), format!("--global-catalog-namespace={GLOBAL}")];
+        let scope =
+            [format!("--watched-namespaces={}", self.name()), format!("--global-catalog-namespace={GLOBAL}")];
         self.cluster().evenkeel(&["shadow", "--systems=olm", "--once", &scope[0], &scope[1]])
     }
 }
@@ -139,7 +145,8 @@ impl Drop for Tenant {
     fn drop(&mut self) {
         if std::thread::panicking() && std::ptr::eq(self.cluster(), &SHARED.cluster) {
             let log = SHARED.olm.log();
-            let own: Vec<_> = log.lines().filter(|line| line.contains(self.name()) || line.contains("ERROR")).collect();
+            let own: Vec<_> =
+                log.lines().filter(|line| line.contains(self.name()) || line.contains("ERROR")).collect();
             eprintln!("--- the log of the olm system\n{}", own[own.len().saturating_sub(20)..].join("\n"));
             eprintln!("{}", self.cluster().evenkeel(&["why", "-n", self.name()]).stdout);
         }

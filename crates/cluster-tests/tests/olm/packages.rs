@@ -3,7 +3,11 @@ use std::process::Command;
 use crate::*;
 
 pub fn manifests(ns: &Api, namespace: &str, rest: &str) -> Reply {
-    ns.request("GET", &format!("/apis/packages.operators.coreos.com/v1/namespaces/{namespace}/packagemanifests{rest}"), Value::Null)
+    ns.request(
+        "GET",
+        &format!("/apis/packages.operators.coreos.com/v1/namespaces/{namespace}/packagemanifests{rest}"),
+        Value::Null,
+    )
 }
 
 #[test]
@@ -11,25 +15,37 @@ fn package_manifests_show_the_catalogs_that_a_namespace_sees() {
     let (ns, other) = (Tenant::new(), Tenant::new());
     let (name, common) = (ns.name(), format!("{}-common", ns.name()));
     let image = REGISTRY.push_catalog(&common, &[Bundle::new(&common, "1.0.0")]);
-    let global = ns.within(GLOBAL).add_catalog("common", json!({"image": image, "displayName": "For everybody"}));
+    let global =
+        ns.within(GLOBAL).add_catalog("common", json!({"image": image, "displayName": "For everybody"}));
     ns.offer(&[ns.bundle("1.0.0"), ns.bundle("1.1.0")]);
     let seen_from = |it: &Tenant| names_of(items(&manifests(it, it.name(), "").body["items"]));
     eventually_eq(|| seen_from(&ns), [name, &common]);
     assert_eq!(seen_from(&other), [&*common]);
 
     let status = manifests(&ns, name, &format!("/{name}")).body["status"].take();
-    assert_eq!((text(&status["defaultChannel"]), text(&status["channels"][0]["currentCSV"])), ("stable", &*ns.csv("1.1.0")));
+    assert_eq!(
+        (text(&status["defaultChannel"]), text(&status["channels"][0]["currentCSV"])),
+        ("stable", &*ns.csv("1.1.0"))
+    );
     assert_eq!(status["channels"][0]["currentCSVDesc"]["provider"]["name"], "Example");
     assert_eq!(items(&status["channels"][0]["entries"]).len(), 2);
     assert_eq!(manifests(&other, other.name(), &format!("/{name}")).code, 404);
     assert_eq!(names_of(items(&manifests(&ns, name, "?labelSelector=catalog%3Down").body["items"])), [name]);
-    eventually("kubectl to list them", || ns.try_kubectl(&["get", "packagemanifests"]).stdout.contains("For everybody"));
+    eventually("kubectl to list them", || {
+        ns.try_kubectl(&["get", "packagemanifests"]).stdout.contains("For everybody")
+    });
 
     ns.kubectl(&["create", "rolebinding", "viewer", "--clusterrole=view", "--user=ada"]);
-    eventually("a viewer to read them", || ns.try_kubectl(&["get", "packagemanifests", "--as=ada"]).code == 0);
+    eventually("a viewer to read them", || {
+        ns.try_kubectl(&["get", "packagemanifests", "--as=ada"]).code == 0
+    });
     assert_ne!(other.try_kubectl(&["get", "packagemanifests", "--as=ada"]).code, 0);
 
-    other.patch("operatorgroups", "group", annotated("olm.operatorframework.io/exclude-global-namespace-resolution", "true"));
+    other.patch(
+        "operatorgroups",
+        "group",
+        annotated("olm.operatorframework.io/exclude-global-namespace-resolution", "true"),
+    );
     eventually("the global catalog to be hidden", || seen_from(&other).is_empty());
     other.subscribe(&common, &global, json!({}));
     other.wait_until_said(&common, "ResolutionFailed", "cannot be seen from here");
@@ -42,8 +58,16 @@ fn package_manifests_show_the_catalogs_that_a_namespace_sees() {
         run(curl.arg(format!("https://{}{path}", SHARED.address))).stdout
     };
     let token = ns.kubectl(&["create", "token", "default"]);
-    assert!(get("/apis/packages.operators.coreos.com/v1/packagemanifests", token.trim()).contains("Forbidden"));
-    ns.kubectl(&["create", "clusterrolebinding", name, "--clusterrole=system:monitoring", &format!("--serviceaccount={name}:scraper")]);
+    assert!(
+        get("/apis/packages.operators.coreos.com/v1/packagemanifests", token.trim()).contains("Forbidden")
+    );
+    ns.kubectl(&[
+        "create",
+        "clusterrolebinding",
+        name,
+        "--clusterrole=system:monitoring",
+        &format!("--serviceaccount={name}:scraper"),
+    ]);
     ns.kubectl(&["create", "serviceaccount", "scraper"]);
     let token = ns.kubectl(&["create", "token", "scraper"]);
     let line = format!(r#"csv_succeeded{{namespace="{name}",name="{common}.v1.0.0",version="1.0.0"}} 1"#);

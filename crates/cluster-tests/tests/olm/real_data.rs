@@ -18,22 +18,41 @@ fn every_real_catalog_loads() {
     let ns = Tenant::new();
     for folder in upstream_data("catalogs").read_dir().unwrap().flatten() {
         let name = folder.file_name().to_string_lossy().replace('.', "-");
-        ns.add_catalog(&name, json!({"image": REGISTRY.push_catalog_files(&name, files_under(&folder.path(), &folder.path()))}));
+        ns.add_catalog(
+            &name,
+            json!({"image": REGISTRY.push_catalog_files(&name, files_under(&folder.path(), &folder.path()))}),
+        );
         wait_for_state(&ns, &name, "READY", "");
     }
-    let listed = || crate::packages::manifests(&ns, ns.name(), &format!("?labelSelector=catalog-namespace%3D{}", ns.name())).body;
+    let listed = || {
+        crate::packages::manifests(
+            &ns,
+            ns.name(),
+            &format!("?labelSelector=catalog-namespace%3D{}", ns.name()),
+        )
+        .body
+    };
     eventually_eq(|| items(&listed()["items"]).len(), 6);
-    assert!(items(&listed()["items"]).iter().all(|it| it["status"]["channels"][0]["currentCSVDesc"]["displayName"].is_string()));
+    assert!(
+        items(&listed()["items"])
+            .iter()
+            .all(|it| it["status"]["channels"][0]["currentCSVDesc"]["displayName"].is_string())
+    );
 
     let folder = upstream_data("catalogs/community-v4.19");
-    let answer = resolve(&["rabbitmq-messaging-topology-operator", "--catalog", folder.to_str().unwrap()]).success();
+    let answer =
+        resolve(&["rabbitmq-messaging-topology-operator", "--catalog", folder.to_str().unwrap()]).success();
     assert!(answer.contains("\nrabbitmq-cluster-operator.v"), "{answer}");
 }
 
 /// Oldest first.
 fn real(packages: &[(&str, &[&str])]) -> Vec<Bundle> {
-    let read = |package, version| Bundle::read(package, &upstream_data(&format!("bundles/{package}/{version}")));
-    packages.iter().flat_map(|(package, versions)| versions.iter().map(move |version| read(package, version))).collect()
+    let read =
+        |package, version| Bundle::read(package, &upstream_data(&format!("bundles/{package}/{version}")));
+    packages
+        .iter()
+        .flat_map(|(package, versions)| versions.iter().map(move |version| read(package, version)))
+        .collect()
 }
 
 #[track_caller]
@@ -55,24 +74,60 @@ fn kuadrant_installs_with_its_dependencies_and_updates() {
         ("limitador-operator", &["0.16.0", "0.17.0", "0.17.1"]),
         ("dns-operator", &["0.15.0", "0.16.0"]),
     ]);
-    let offer = |versions| ns.offer(&[real(&[("kuadrant-operator", versions)]), dependencies.clone()].concat());
+    let offer =
+        |versions| ns.offer(&[real(&[("kuadrant-operator", versions)]), dependencies.clone()].concat());
     let uninstall = || {
         ns.kubectl(&["delete", "subscriptions,clusterserviceversions", "--all"]);
         ns.wait_for_count("replicasets", "", 0);
     };
 
-    ns.subscribe("kuadrant-operator", &offer(&["1.3.1", "1.4.0"]), json!({"spec": {"startingCSV": "kuadrant-operator.v1.3.1", "installPlanApproval": "Manual"}}));
+    ns.subscribe(
+        "kuadrant-operator",
+        &offer(&["1.3.1", "1.4.0"]),
+        json!({"spec": {"startingCSV": "kuadrant-operator.v1.3.1", "installPlanApproval": "Manual"}}),
+    );
     ns.approve(&ns.wait_for_plan("kuadrant-operator.v1.3.1", "RequiresApproval"));
-    wait_for_exactly(&ns, &["kuadrant-operator.v1.3.1", "authorino-operator.v0.22.0", "limitador-operator.v0.16.0", "dns-operator.v0.15.0"]);
+    wait_for_exactly(
+        &ns,
+        &[
+            "kuadrant-operator.v1.3.1",
+            "authorino-operator.v0.22.0",
+            "limitador-operator.v0.16.0",
+            "dns-operator.v0.15.0",
+        ],
+    );
     uninstall();
 
     ns.subscribe("kuadrant-operator", &ns.get("catalogsources", "own"), json!({}));
-    wait_for_exactly(&ns, &["kuadrant-operator.v1.4.0", "authorino-operator.v0.23.0", "limitador-operator.v0.17.0", "dns-operator.v0.16.0"]);
-    assert_eq!((ns.list("deployments", "").len(), ns.list("replicasets", "").len(), ns.list("subscriptions", "").len()), (4, 4, 4));
+    wait_for_exactly(
+        &ns,
+        &[
+            "kuadrant-operator.v1.4.0",
+            "authorino-operator.v0.23.0",
+            "limitador-operator.v0.17.0",
+            "dns-operator.v0.16.0",
+        ],
+    );
+    assert_eq!(
+        (
+            ns.list("deployments", "").len(),
+            ns.list("replicasets", "").len(),
+            ns.list("subscriptions", "").len()
+        ),
+        (4, 4, 4)
+    );
     let instance = ns.create(json!({"apiVersion": "kuadrant.io/v1beta1", "kind": "Kuadrant", "metadata": {"name": "kuadrant"}, "spec": {}}));
 
     offer(&["1.3.1", "1.4.0", "1.4.3"]);
-    wait_for_exactly(&ns, &["kuadrant-operator.v1.4.3", "authorino-operator.v0.23.1", "limitador-operator.v0.17.1", "dns-operator.v0.16.0"]);
+    wait_for_exactly(
+        &ns,
+        &[
+            "kuadrant-operator.v1.4.3",
+            "authorino-operator.v0.23.1",
+            "limitador-operator.v0.17.1",
+            "dns-operator.v0.16.0",
+        ],
+    );
     assert_eq!(ns.list("replicasets", "").len(), 7);
     assert_eq!(ns.get("kuadrants", "kuadrant")["metadata"]["uid"], instance["metadata"]["uid"]);
     ns.assert_quiet();

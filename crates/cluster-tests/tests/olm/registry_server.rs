@@ -20,10 +20,23 @@ fn message(fields: &[(u32, &[u8])]) -> Vec<u8> {
 }
 
 fn wire_bundle(bundle: &Bundle, is_listed: bool) -> Vec<u8> {
-    let (image, csv) = (REGISTRY.push_bundle(bundle).by_digest, if is_listed { String::new() } else { bundle.csv.to_string() });
-    let texts = [(1, bundle.name()), (2, &bundle.package), (3, "stable"), (4, &csv), (6, &image), (9, text(&bundle.csv["spec"]["version"]))];
+    let (image, csv) = (
+        REGISTRY.push_bundle(bundle).by_digest,
+        if is_listed { String::new() } else { bundle.csv.to_string() },
+    );
+    let texts = [
+        (1, bundle.name()),
+        (2, &bundle.package),
+        (3, "stable"),
+        (4, &csv),
+        (6, &image),
+        (9, text(&bundle.csv["spec"]["version"])),
+    ];
     let properties = bundle.properties().into_iter().flat_map(|it| {
-        message(&[(12, &message(&[(1, text(&it["type"]).as_bytes()), (2, it["value"].to_string().as_bytes())]))])
+        message(&[(
+            12,
+            &message(&[(1, text(&it["type"]).as_bytes()), (2, it["value"].to_string().as_bytes())]),
+        )])
     });
     message(&texts.map(|(tag, text)| (tag, text.as_bytes()))).into_iter().chain(properties).collect()
 }
@@ -45,7 +58,8 @@ fn answers(bundles: &[Bundle]) -> Vec<(&'static str, Vec<u8>, Vec<u8>)> {
 
 impl RegistryServer {
     pub fn start(bundles: Vec<Bundle>) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let (address, answers) = (listener.local_addr().unwrap().to_string(), Arc::new(answers(&bundles)));
         runtime.spawn(async move {
@@ -56,16 +70,25 @@ impl RegistryServer {
                     tokio::spawn(async move {
                         let (head, mut body) = request.into_parts();
                         let asked = body.data().await.unwrap().unwrap().split_off(5);
-                        let response = http::Response::builder().header("content-type", "application/grpc").body(()).unwrap();
+                        let response = http::Response::builder()
+                            .header("content-type", "application/grpc")
+                            .body(())
+                            .unwrap();
                         let mut stream = respond.send_response(response, false).unwrap();
                         for (method, naming, answer) in answers.iter() {
-                            if head.uri.path() == format!("/api.Registry/{method}") && asked.starts_with(naming) {
+                            if head.uri.path() == format!("/api.Registry/{method}")
+                                && asked.starts_with(naming)
+                            {
                                 // A message may be cut anywhere.
                                 let frame = [&[0][..], &(answer.len() as u32).to_be_bytes(), answer].concat();
-                                frame.chunks(97).for_each(|part| stream.send_data(Bytes::copy_from_slice(part), false).unwrap());
+                                frame.chunks(97).for_each(|part| {
+                                    stream.send_data(Bytes::copy_from_slice(part), false).unwrap()
+                                });
                             }
                         }
-                        stream.send_trailers([("grpc-status".parse().unwrap(), 0.into())].into_iter().collect()).unwrap();
+                        stream
+                            .send_trailers([("grpc-status".parse().unwrap(), 0.into())].into_iter().collect())
+                            .unwrap();
                     });
                 }
             }

@@ -21,11 +21,14 @@ fn one_namespaces_login_and_what_it_pulled_serve_no_other() {
 
     other.delete("subscriptions", ns.name());
     let documents = Bundle::catalog(&bundles, |it| private.push_bundle(it).by_digest);
-    let public = other.add_catalog("same-bundle", json!({"image": REGISTRY.push_documents(other.name(), &documents)}));
+    let public =
+        other.add_catalog("same-bundle", json!({"image": REGISTRY.push_documents(other.name(), &documents)}));
     other.subscribe(ns.name(), &public, json!({}));
     other.wait_until_said(ns.name(), "BundleUnpackFailed", "401");
     assert!(other.list("csv", "").is_empty() && other.list("secrets", "").is_empty());
-    assert!(!SHARED.olm.log().contains(text(&serde_json::from_str::<Value>(&private.pull_secret()).unwrap()["auths"][private.host()]["auth"])));
+    assert!(!SHARED.olm.log().contains(text(
+        &serde_json::from_str::<Value>(&private.pull_secret()).unwrap()["auths"][private.host()]["auth"]
+    )));
 }
 
 #[test]
@@ -41,9 +44,16 @@ fn a_groups_account_limits_what_is_installed() {
     ns.subscribe(name, &ns.offer(&[ns.bundle("1.0.0")]), json!({}));
     let plan = ns.wait_for_plan(&csv, "Failed");
     let message = text(&plan["status"]["message"]);
-    assert!(message.contains("clusterroles") && message.contains(&format!("system:serviceaccount:{name}:installer")), "{message}");
+    assert!(
+        message.contains("clusterroles")
+            && message.contains(&format!("system:serviceaccount:{name}:installer")),
+        "{message}"
+    );
     ns.wait_for_csv(&csv, "Pending RequirementsNotMet");
-    assert!(ns.list("clusterroles", &format!("olm.owner={csv}")).is_empty() && ns.list("deployments", "").is_empty());
+    assert!(
+        ns.list("clusterroles", &format!("olm.owner={csv}")).is_empty()
+            && ns.list("deployments", "").is_empty()
+    );
 
     ns.kubectl(&["create", "clusterrolebinding", name, "--clusterrole=cluster-admin", &account]);
     ns.wait_for_plan(&csv, "Complete");

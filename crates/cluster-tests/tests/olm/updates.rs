@@ -3,20 +3,37 @@ use crate::*;
 #[test]
 fn updates_go_hop_by_hop_up_to_the_pin() {
     let ns = Tenant::new();
-    let bundles = ["1.0.0", "1.1.0", "1.2.0", "2.0.0"].map(|version| ns.bundle(version).with(config_map("settings")));
+    let bundles =
+        ["1.0.0", "1.1.0", "1.2.0", "2.0.0"].map(|version| ns.bundle(version).with(config_map("settings")));
     ns.install(&bundles[..1], annotated("evenkeel.dev/version", "1.x"));
-    let lasting = || ["configmaps/settings", &format!("serviceaccounts/{}", ns.name()), &format!("deployments/{}", ns.name())]
-        .map(|it| it.split_once('/').map(|(kind, name)| ns.get(kind, name)["metadata"]["uid"].take()));
+    let lasting = || {
+        [
+            "configmaps/settings",
+            &format!("serviceaccounts/{}", ns.name()),
+            &format!("deployments/{}", ns.name()),
+        ]
+        .map(|it| it.split_once('/').map(|(kind, name)| ns.get(kind, name)["metadata"]["uid"].take()))
+    };
     let (before, versions) = (lasting(), ns.record("clusterserviceversions"));
 
     ns.offer(&bundles);
     ns.wait_for_csv(&ns.csv("1.2.0"), "Succeeded");
     ns.wait_for_count("clusterserviceversions", "", 1);
-    ns.wait_for("subscriptions", ns.name(), |it| it["status"]["state"] == "AtLatestKnown" && it["status"]["installedCSV"] == ns.csv("1.2.0"));
-    ns.wait_for_count("clusterroles", &format!("olm.owner.namespace={},olm.owner.kind=ClusterServiceVersion", ns.name()), 1);
+    ns.wait_for("subscriptions", ns.name(), |it| {
+        it["status"]["state"] == "AtLatestKnown" && it["status"]["installedCSV"] == ns.csv("1.2.0")
+    });
+    ns.wait_for_count(
+        "clusterroles",
+        &format!("olm.owner.namespace={},olm.owner.kind=ClusterServiceVersion", ns.name()),
+        1,
+    );
     assert_eq!(lasting(), before);
     let last = versions.changes().into_iter().rfind(|it| name_of(&it.object) == ns.csv("1.1.0")).unwrap();
-    assert!(reasons(&last.object).ends_with(&["InstallSucceeded", "BeingReplaced", "Replaced"]), "{:?}", reasons(&last.object));
+    assert!(
+        reasons(&last.object).ends_with(&["InstallSucceeded", "BeingReplaced", "Replaced"]),
+        "{:?}",
+        reasons(&last.object)
+    );
     assert_eq!(ns.list("installplans", "").len(), 3);
 }
 
@@ -27,7 +44,10 @@ fn a_manual_plan_waits_and_one_that_is_out_of_date_never_runs() {
     ns.subscribe(ns.name(), &ns.offer(&bundles[..1]), manual());
     let old = ns.wait_for_plan(&ns.csv("1.0.0"), "RequiresApproval");
     ns.wait_until_said(ns.name(), "InstallPlanPending", "RequiresApproval");
-    assert!(ns.why(&format!("sub/{}", ns.name())).contains(&format!("kubectl patch installplan/{}", name_of(&old))));
+    assert!(
+        ns.why(&format!("sub/{}", ns.name()))
+            .contains(&format!("kubectl patch installplan/{}", name_of(&old)))
+    );
     ns.offer(&bundles);
     let new = ns.wait_for_plan(&ns.csv("2.0.0"), "RequiresApproval");
     assert!(ns.find("crd", &ns.widgets()).is_none());
@@ -64,7 +84,8 @@ fn a_crd_that_would_strand_objects_is_refused() {
         ns.bundle(version).with(definition)
     };
     let spec = json!({"type": "object", "properties": {"size": {"type": "integer", "maximum": 5}}});
-    let strict = with_version("2.0.0", json!({"schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}}));
+    let strict =
+        with_version("2.0.0", json!({"schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}}));
     ns.install(std::slice::from_ref(&first), json!({}));
     ns.create(widget(name, "large", json!({"size": 9})));
     ns.offer(&[first, strict, with_version("3.0.0", json!({"name": "v2"}))]);
@@ -86,9 +107,7 @@ fn an_operator_holds_its_update_until_it_is_overridden() {
     let ns = Tenant::new();
     let (old, bundles) = (ns.csv("1.0.0"), [ns.bundle("1.0.0"), ns.bundle("2.0.0")]);
     ns.install(&bundles[..1], json!({}));
-    let upgradeable = |status| {
-        json!([{"type": "Upgradeable", "status": status, "reason": "Busy", "message": "migrating", "lastTransitionTime": "2026-01-01T00:00:00Z"}])
-    };
+    let upgradeable = |status| json!([{"type": "Upgradeable", "status": status, "reason": "Busy", "message": "migrating", "lastTransitionTime": "2026-01-01T00:00:00Z"}]);
     ns.patch("operatorconditions", &old, json!({"spec": {"conditions": upgradeable("False")}}));
     ns.wait_for_condition("operatorconditions", &old, "Upgradeable", "False");
     ns.offer(&bundles);

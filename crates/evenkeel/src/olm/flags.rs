@@ -71,7 +71,9 @@ pub fn loopback_flags() -> Result<[String; 2]> {
 
 fn namespaced(flag: &str, text: &str) -> Result<(String, String)> {
     let parts = text.split_once('/').filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
-    parts.map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).with_context(|| format!("{flag} must be NAMESPACE/NAME"))
+    parts
+        .map(|(namespace, name)| (namespace.to_owned(), name.to_owned()))
+        .with_context(|| format!("{flag} must be NAMESPACE/NAME"))
 }
 
 impl OlmFlags {
@@ -80,7 +82,8 @@ impl OlmFlags {
     }
 
     fn route(&self) -> Result<Option<Route>> {
-        let service = self.packages_service.as_deref().map(|it| namespaced("--packages-service", it)).transpose()?;
+        let service =
+            self.packages_service.as_deref().map(|it| namespaced("--packages-service", it)).transpose()?;
         let service = service.map(|(namespace, name)| Route::Service { namespace, name });
         Ok(service.or(self.packages_host.clone().map(Route::Host)))
     }
@@ -100,20 +103,33 @@ impl OlmFlags {
             status_names: named(&self.write_status_name),
             release_version: std::env::var("RELEASE_VERSION").unwrap_or_default(),
             is_serving: self.listens(),
-            packages: self.route()?.zip(self.olm_listen).map(|(route, address)| Endpoint { route, port: address.port() }),
+            packages: self
+                .route()?
+                .zip(self.olm_listen)
+                .map(|(route, address)| Endpoint { route, port: address.port() }),
             board: self.board.clone(),
         };
         // Upstream holds no lease, so there is none to share with it.
         let election = Some(Election::new("kube-system", "evenkeel-olm"));
-        Ok(System { name: super::SYSTEM, controllers: evenkeel_olm_controllers::controllers(settings), election })
+        Ok(System {
+            name: super::SYSTEM,
+            controllers: evenkeel_olm_controllers::controllers(settings),
+            election,
+        })
     }
 
     pub async fn serve(&self, client: &Client, options: &Options) -> Result<Option<Server>> {
         let Some(address) = self.olm_listen else { return Ok(None) };
         let line = [format!("--bind-address={}", address.ip()), format!("--secure-port={}", address.port())];
-        let flags = ServingLine::try_parse_from(line.iter().chain(&self.serving)).context("a TLS flag is wrong")?.flags;
+        let flags = ServingLine::try_parse_from(line.iter().chain(&self.serving))
+            .context("a TLS flag is wrong")?
+            .flags;
         let (board, own) = (self.board.clone(), options.metrics.clone());
-        let site = Site { name: "olm", metrics_type: Metrics::CONTENT_TYPE, metrics: Box::new(move || board.metrics() + &own.encode()) };
+        let site = Site {
+            name: "olm",
+            metrics_type: Metrics::CONTENT_TYPE,
+            metrics: Box::new(move || board.metrics() + &own.encode()),
+        };
         let packages = self.route()?.map(|route| -> Arc<dyn Resources> {
             let service = route.service();
             Arc::new(Packages {

@@ -43,7 +43,9 @@ impl Resolve {
         }
         for name in &self.installed {
             let mut bundles = problem.sources.iter().flat_map(|it| it.catalog.bundles());
-            let bundle = bundles.find(|it| it.operator.name == *name).with_context(|| format!("--installed: no catalog has {name}"))?;
+            let bundle = bundles
+                .find(|it| it.operator.name == *name)
+                .with_context(|| format!("--installed: no catalog has {name}"))?;
             problem.installed.push(bundle.operator.clone());
         }
         problem.wants = self.packages.iter().map(|text| want(text, &problem)).collect::<Result<_>>()?;
@@ -59,13 +61,23 @@ impl Resolve {
         let (json, lines) = match &answer {
             Ok(choices) => {
                 let all: Vec<_> = choices.iter().map(|choice| describe(&problem, choice)).collect();
-                let lines = if all.is_empty() { vec!["Nothing to install.".to_owned()] } else { all.iter().flat_map(lines).collect() };
+                let lines = if all.is_empty() {
+                    vec!["Nothing to install.".to_owned()]
+                } else {
+                    all.iter().flat_map(lines).collect()
+                };
                 (json!({"install": all, "seconds": seconds}), lines)
             }
             Err(conflict) => {
                 let facts = conflict.facts.iter().map(|fact| format!("  {fact}"));
-                let lines = ["These cannot all hold:".to_owned()].into_iter().chain(facts).chain([conflict.advice.clone()]);
-                (json!({"conflict": conflict.facts, "advice": conflict.advice, "seconds": seconds}), lines.collect())
+                let lines = ["These cannot all hold:".to_owned()]
+                    .into_iter()
+                    .chain(facts)
+                    .chain([conflict.advice.clone()]);
+                (
+                    json!({"conflict": conflict.facts, "advice": conflict.advice, "seconds": seconds}),
+                    lines.collect(),
+                )
             }
         };
         print(&match self.output {
@@ -77,14 +89,20 @@ impl Resolve {
 
     async fn load(&self, name: &str) -> Result<Arc<Catalog>> {
         if Path::new(name).is_dir() {
-            return read_folder(Path::new(name)).map(Arc::new).map_err(|why| anyhow!("{name}: {}", plain(&why)));
+            return read_folder(Path::new(name))
+                .map(Arc::new)
+                .map_err(|why| anyhow!("{name}: {}", plain(&why)));
         }
         // An image must name its registry, so that a mistyped folder is not looked for on a public one.
-        let image = name.parse::<Reference>().ok().filter(|it| name.starts_with(&format!("{}/", it.registry())));
-        let image = image.with_context(|| format!("{name} is neither a folder nor an image such as REGISTRY/NAME:TAG"))?;
+        let image =
+            name.parse::<Reference>().ok().filter(|it| name.starts_with(&format!("{}/", it.registry())));
+        let image = image
+            .with_context(|| format!("{name} is neither a folder nor an image such as REGISTRY/NAME:TAG"))?;
         let read = |path: &PathBuf| -> Result<_> { Ok(PullSecrets::parse(&std::fs::read(path)?)?) };
-        let logins = self.pull_secret.as_ref().map(read).transpose().context("--pull-secret")?.unwrap_or_default();
-        let pull = PullCatalog::new(evenkeel_images::Source::new(image, &logins), "", None, "", &Board::default());
+        let logins =
+            self.pull_secret.as_ref().map(read).transpose().context("--pull-secret")?.unwrap_or_default();
+        let pull =
+            PullCatalog::new(evenkeel_images::Source::new(image, &logins), "", None, "", &Board::default());
         let content = Arc::new(pull).fetch().await.map_err(|why| anyhow!(plain(&why.message)))?;
         Ok(content.snapshot.with_context(|| format!("{name} holds no file-based catalog"))?.catalog)
     }
@@ -128,10 +146,18 @@ fn lines(choice: &Value) -> Vec<String> {
         format!("{} (channel {} of {})", text("bundle"), text("channel"), text("catalog")),
         format!("  because {}", text("why")),
     ];
-    let passed: Vec<_> = choice["passedOver"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let passed: Vec<_> =
+        choice["passedOver"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     if !passed.is_empty() {
-        let more = if passed.len() > MOST_NAMED { format!(" and {} more", passed.len() - MOST_NAMED) } else { String::new() };
-        lines.push(format!("  preferred, but in conflict with the rest: {}{more}", passed[..passed.len().min(MOST_NAMED)].join(", ")));
+        let more = if passed.len() > MOST_NAMED {
+            format!(" and {} more", passed.len() - MOST_NAMED)
+        } else {
+            String::new()
+        };
+        lines.push(format!(
+            "  preferred, but in conflict with the rest: {}{more}",
+            passed[..passed.len().min(MOST_NAMED)].join(", ")
+        ));
     }
     lines.extend(choice["deprecation"].as_str().map(|note| format!("  deprecated: {note}")));
     lines

@@ -52,8 +52,13 @@ impl Start {
         let (shutdown, mut flags) = (process::shutdown()?, self.flags);
         flags.global_catalog_namespace = self.namespace.unwrap_or(flags.global_catalog_namespace);
         flags.write_status_name.extend(self.package_server_status);
-        let files = [("tls-cert-file", self.tls_cert), ("tls-private-key-file", self.tls_key), ("client-ca-file", self.client_ca)];
-        flags.serving = files.into_iter().filter_map(|(flag, file)| Some(format!("--{flag}={}", file?))).collect();
+        let files = [
+            ("tls-cert-file", self.tls_cert),
+            ("tls-private-key-file", self.tls_key),
+            ("client-ca-file", self.client_ca),
+        ];
+        flags.serving =
+            files.into_iter().filter_map(|(flag, file)| Some(format!("--{flag}={}", file?))).collect();
         if !flags.serving.is_empty() && !flags.listens() {
             tracing::warn!("nothing is served: the TLS flags need --olm-listen");
         }
@@ -62,7 +67,8 @@ impl Start {
         // This must not take over whichever cluster its user last looked at.
         let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         ensure!(in_pod || self.kubeconfig.is_some(), "no cluster to talk to: pass --kubeconfig");
-        let client = Client::connect(&Connection { kubeconfig: self.kubeconfig, ..Connection::default() }).await?;
+        let client =
+            Client::connect(&Connection { kubeconfig: self.kubeconfig, ..Connection::default() }).await?;
         let options = Options::default();
         let _server = flags.serve(&client, &options).await?;
         Ok(evenkeel_engine::run(client, vec![system], options, shutdown).await?)

@@ -135,7 +135,11 @@ pub struct Rule {
     pub resources: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub resource_names: Vec<String>,
-    #[serde(rename = "nonResourceURLs", skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    #[serde(
+        rename = "nonResourceURLs",
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "or_default"
+    )]
     pub urls: Vec<String>,
 }
 
@@ -166,7 +170,11 @@ impl ApiDescription {
     }
 
     pub fn api(&self) -> Api {
-        Api { group: self.plural_and_group().1.to_owned(), version: self.version.clone(), kind: self.kind.clone() }
+        Api {
+            group: self.plural_and_group().1.to_owned(),
+            version: self.version.clone(),
+            kind: self.kind.clone(),
+        }
     }
 
     pub fn api_service_name(&self) -> String {

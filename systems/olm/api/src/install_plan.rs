@@ -29,7 +29,8 @@ impl InstallPlan {
 
     pub fn failure(&self) -> Option<&str> {
         let condition = self.status.conditions.get("Installed").filter(|it| !it.message.is_empty());
-        (self.status.phase == PlanPhase::Failed).then(|| condition.map_or(&*self.status.message, |it| &it.message))
+        (self.status.phase == PlanPhase::Failed)
+            .then(|| condition.map_or(&*self.status.message, |it| &it.message))
     }
 }
 

@@ -51,7 +51,8 @@ impl Channel {
 }
 
 fn chain(entries: &[Entry]) -> Result<Vec<usize>, String> {
-    let positions: HashMap<&str, usize> = entries.iter().enumerate().map(|(at, it)| (&*it.name, at)).collect();
+    let positions: HashMap<&str, usize> =
+        entries.iter().enumerate().map(|(at, it)| (&*it.name, at)).collect();
     if positions.len() < entries.len() {
         return Err("it lists a bundle twice".to_owned());
     }

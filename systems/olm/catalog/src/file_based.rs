@@ -126,7 +126,10 @@ impl Reader {
         let catalog = self.builder.finish();
         for (name, package) in &catalog.packages {
             if package.channel(&package.default_channel).is_none() {
-                return Err(format!("package {name} lacks its default channel {:?}", package.default_channel));
+                return Err(format!(
+                    "package {name} lacks its default channel {:?}",
+                    package.default_channel
+                ));
             }
             for channel in &package.channels {
                 let stranger = channel.entries.iter().find(|it| !package.bundles.contains_key(&it.name));
@@ -155,7 +158,8 @@ fn bundle(blob: Blob) -> Result<Bundle, String> {
                 let bytes = bytes.map_err(|_| "an olm.bundle.object is not base64")?;
                 let mentions_csv = || str::from_utf8(&bytes).is_ok_and(|text| text.contains(CSV_KIND));
                 if blob.image.is_empty() || mentions_csv() {
-                    let documents = evenkeel_manifests::read(&blob.name, &bytes).map_err(|it| it.to_string())?;
+                    let documents =
+                        evenkeel_manifests::read(&blob.name, &bytes).map_err(|it| it.to_string())?;
                     objects.extend(documents.into_iter().map(|document| document.value));
                 }
             }
@@ -164,7 +168,10 @@ fn bundle(blob: Blob) -> Result<Bundle, String> {
     }
     let operator = Operator::new(&blob.name, &properties);
     if operator.package != blob.package {
-        return Err(format!("bundle {} needs an olm.package property that names {}", blob.name, blob.package));
+        return Err(format!(
+            "bundle {} needs an olm.package property that names {}",
+            blob.name, blob.package
+        ));
     }
     let described = described.as_ref().or(objects.iter().find(|it| it["kind"] == CSV_KIND));
     let description = described.map(|it| describe(it, &blob.related_images));

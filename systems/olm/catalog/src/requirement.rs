@@ -16,7 +16,10 @@ const MAX_RULE_ITERATIONS: u64 = 10_000;
 /// One other operator has to meet the whole of it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Requirement {
-    Package { name: String, range: Range },
+    Package {
+        name: String,
+        range: Range,
+    },
     Api(Api),
     Label(String),
     Rule(Rule),
@@ -35,7 +38,10 @@ impl Requirement {
 
     pub(crate) fn constraint(value: &Value) -> Result<Self, String> {
         if value.to_string().len() > MAX_CONSTRAINT_BYTES {
-            return Err(format!("a constraint is larger than the limit of {} KiB", MAX_CONSTRAINT_BYTES >> 10));
+            return Err(format!(
+                "a constraint is larger than the limit of {} KiB",
+                MAX_CONSTRAINT_BYTES >> 10
+            ));
         }
         let parts = |of: &Value| -> Result<Vec<_>, _> {
             of["constraints"].as_array().into_iter().flatten().map(Self::constraint).collect()

@@ -45,7 +45,10 @@ fn a_channel_offers_its_chain_less_what_is_skipped() {
 #[test]
 fn a_broken_catalog_says_what_is_wrong() {
     let error = |entries| from_documents(package_with(&entries)).unwrap_err();
-    assert_eq!(error(json!([{"name": "a"}, {"name": "b"}])), "channel c of package p: it has 2 heads, such as a and b");
+    assert_eq!(
+        error(json!([{"name": "a"}, {"name": "b"}])),
+        "channel c of package p: it has 2 heads, such as a and b"
+    );
     let circle = json!([{"name": "h", "replaces": "a"}, {"name": "a", "replaces": "b"}, {"name": "b", "replaces": "a"}]);
     assert!(error(circle).contains("circle"));
     assert!(error(json!([{"name": "a"}, {"name": "a"}])).contains("declared twice"));

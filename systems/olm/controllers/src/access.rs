@@ -12,8 +12,11 @@ use crate::rbac::{self, ClusterRole};
 use crate::works::{RUNNER, Works};
 use crate::{Settings, names};
 
-pub const LEVELS: [(&str, &[&str]); 3] =
-    [("admin", &["*"]), ("edit", &["create", "update", "patch", "delete"]), ("view", &["get", "list", "watch"])];
+pub const LEVELS: [(&str, &[&str]); 3] = [
+    ("admin", &["*"]),
+    ("edit", &["create", "update", "patch", "delete"]),
+    ("view", &["get", "list", "watch"]),
+];
 
 pub fn aggregation_label(api: &Api, level: &str) -> String {
     format!("olm.opgroup.permissions/aggregate-to-{}-{level}", names::api_hash(api))
@@ -23,7 +26,8 @@ pub fn plan(_: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     let Some(csv) = world.at::<Csv>(key).filter(|it| it.status.now.phase == Phase::Succeeded) else { return };
     let mut works = Works::new(world, RUNNER, world.memory());
     let defined = csv.spec.crds.owned.iter().map(|it| (it, Key::new(CRD, "", &it.name)));
-    let served = csv.spec.api_services.owned.iter().map(|it| (it, Key::new(API_SERVICE, "", &it.api_service_name())));
+    let served =
+        csv.spec.api_services.owned.iter().map(|it| (it, Key::new(API_SERVICE, "", &it.api_service_name())));
     let mut seen = std::collections::HashSet::new();
     for (api, owner) in defined.chain(served).filter(|(api, _)| seen.insert((&api.name, &api.version))) {
         if let Some(owner) = world.lifecycle(&owner).ok().flatten().filter(|it| !it.meta().is_deleting()) {
@@ -43,7 +47,12 @@ pub fn keep(works: &mut Works, api: &ApiDescription, owner: &dyn Stored) {
         let to_level = format!("{}/aggregate-to-{level}", rbac::GROUP);
         let labels = json!({to_level: "true", aggregation_label(&api.api(), level): "true", MANAGED: "true"});
         let body = json!({"metadata": {"labels": labels, "ownerReferences": [names::reference(owner)]}, "rules": [rule]});
-        works.ensure(&Desired::new(ClusterRole::KIND, "", &format!("{}-{}-{suffix}", api.name, api.version), body));
+        works.ensure(&Desired::new(
+            ClusterRole::KIND,
+            "",
+            &format!("{}-{}-{suffix}", api.name, api.version),
+            body,
+        ));
     };
     let (plural, group) = api.plural_and_group();
     for (level, verbs) in LEVELS {

@@ -28,20 +28,27 @@ pub struct Issued {
 }
 
 fn read(name: &str, secret: &Data) -> Option<Issued> {
-    let (authority, pair) = (secret.decoded(AUTHORITY)?, [secret.decoded("tls.crt")?, secret.decoded("tls.key")?]);
+    let (authority, pair) =
+        (secret.decoded(AUTHORITY)?, [secret.decoded("tls.crt")?, secret.decoded("tls.key")?]);
     let (since, end) = validity(&pair[0])?;
     Some(Issued {
         secret: name.to_owned(),
         authority_hash: hex::encode(Sha256::digest(&authority)),
         renew_at: end.min(validity(&authority)?.1).plus_seconds(-RENEWAL_SECONDS),
-        bundle: BASE64_STANDARD.encode([authority, secret.decoded(PREVIOUS_AUTHORITY).unwrap_or_default()].concat()),
+        bundle: BASE64_STANDARD
+            .encode([authority, secret.decoded(PREVIOUS_AUTHORITY).unwrap_or_default()].concat()),
         pair,
         since,
     })
 }
 
 /// Gives what the Secret holds, once that is fit to use.
-pub fn keep(works: &mut Works, service: &Key, labels: &Labels, owner: Option<OwnerReference>) -> Option<Issued> {
+pub fn keep(
+    works: &mut Works,
+    service: &Key,
+    labels: &Labels,
+    owner: Option<OwnerReference>,
+) -> Option<Issued> {
     let (world, key) = (works.world, Key::new(SECRET, &service.namespace, &format!("{}-cert", service.name)));
     let secret = world.document::<Data>(&key).map_err(|why| works.fail(&key, why)).ok()?.unwrap_or_default();
     if world.is_incomplete() {
@@ -59,10 +66,12 @@ pub fn keep(works: &mut Works, service: &Key, labels: &Labels, owner: Option<Own
         None => {
             works.is_busy = true;
             let replacing = live.map(|it| it.meta().resource_version.clone()).unwrap_or_default();
-            let mint = Mint { namespace: service.namespace.clone(), service: service.name.clone(), replacing };
+            let mint =
+                Mint { namespace: service.namespace.clone(), service: service.name.clone(), replacing };
             let minted = world.poll(mint)?.map_err(|why| works.fail(&key, why)).ok()?;
             let encoded = |text: &str| BASE64_STANDARD.encode(text);
-            body["metadata"]["annotations"] = json!({CA_HASH: hex::encode(Sha256::digest(&minted.authority))});
+            body["metadata"]["annotations"] =
+                json!({CA_HASH: hex::encode(Sha256::digest(&minted.authority))});
             body["data"] = json!({
                 "tls.crt": encoded(&minted.certificate), "tls.key": encoded(&minted.key),
                 AUTHORITY: encoded(&minted.authority), PREVIOUS_AUTHORITY: secret.data.get(AUTHORITY).unwrap_or_default(),

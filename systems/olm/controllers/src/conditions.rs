@@ -9,7 +9,9 @@ pub fn plan(_: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     let Some(object) = world.at::<OperatorCondition>(key) else { return };
     let mut status = object.status.clone();
     for said in &object.spec.conditions.0 {
-        status.conditions.set(Condition { observed_generation: Some(object.meta.generation), ..said.clone() });
+        status
+            .conditions
+            .set(Condition { observed_generation: Some(object.meta.generation), ..said.clone() });
     }
     plan.report(object, &object.status, &status);
 }

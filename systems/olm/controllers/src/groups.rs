@@ -24,13 +24,19 @@ pub struct Group<'c> {
 }
 
 /// A namespace's one group, or else a reason and a message.
-pub fn only<'c>(world: &World<'c>, namespace: &str) -> Result<&'c Object<OperatorGroup>, (&'static str, String)> {
+pub fn only<'c>(
+    world: &World<'c>,
+    namespace: &str,
+) -> Result<&'c Object<OperatorGroup>, (&'static str, String)> {
     match &world.list::<OperatorGroup>(namespace)[..] {
         [group] => Ok(group),
         [] => Err(("NoOperatorGroup", format!("namespace {namespace} has no OperatorGroup. Create one."))),
         all => {
             let names: Vec<_> = all.iter().map(|it| &*it.meta.name).collect();
-            Err(("TooManyOperatorGroups", format!("namespace {namespace} has the OperatorGroups {}. Keep one.", names.join(", "))))
+            Err((
+                "TooManyOperatorGroups",
+                format!("namespace {namespace} has the OperatorGroups {}. Keep one.", names.join(", ")),
+            ))
         }
     }
 }
@@ -72,7 +78,9 @@ impl<'c> Group<'c> {
     pub fn selector(&self) -> Selector {
         match self.object.spec.target_namespaces.is_empty() {
             true => self.object.spec.selector.clone(),
-            false => Selector { match_labels: [(self.label(), "")].into_iter().collect(), ..Selector::default() },
+            false => {
+                Selector { match_labels: [(self.label(), "")].into_iter().collect(), ..Selector::default() }
+            }
         }
     }
 
@@ -83,12 +91,20 @@ impl<'c> Group<'c> {
 
 /// The APIs in a group's annotation.
 pub fn listed_apis(group: &Object<OperatorGroup>) -> impl Iterator<Item = &str> {
-    group.meta.annotations.get(PROVIDED_APIS).unwrap_or_default().split(',').map(str::trim).filter(|it| !it.is_empty())
+    group
+        .meta
+        .annotations
+        .get(PROVIDED_APIS)
+        .unwrap_or_default()
+        .split(',')
+        .map(str::trim)
+        .filter(|it| !it.is_empty())
 }
 
 pub fn triggers() -> Vec<Trigger> {
     let owner = |role: &Object<ClusterRole>| {
-        names::labelled_owner(&role.meta, OperatorGroup::KIND).map(|(namespace, name)| Key::of::<OperatorGroup>(namespace, name))
+        names::labelled_owner(&role.meta, OperatorGroup::KIND)
+            .map(|(namespace, name)| Key::of::<OperatorGroup>(namespace, name))
     };
     vec![Trigger::each::<OperatorGroup>(), Trigger::mapped(owner)]
 }
@@ -112,7 +128,8 @@ pub fn plan(_: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     // A plan's CSVs come one by one, and are better counted once.
     if tenant.plans.iter().all(|it| !it.is_running()) {
         let members = tenant.csvs.iter().filter(|it| csv::is_member(it));
-        let mut apis: BTreeSet<_> = members.flat_map(|it| it.spec.owned()).map(|it| it.api().to_string()).collect();
+        let mut apis: BTreeSet<_> =
+            members.flat_map(|it| it.spec.owned()).map(|it| it.api().to_string()).collect();
         let listed: BTreeSet<_> = listed_apis(object).map(str::to_owned).collect();
         if object.spec.static_provided_apis {
             apis = listed;
@@ -121,8 +138,8 @@ pub fn plan(_: &Settings, world: &World, key: &Key, plan: &mut Plan) {
             plan.update(object, json!({"metadata": {"annotations": {PROVIDED_APIS: text}}}));
         }
         for (level, _) in access::LEVELS {
- works.ensure(&role(object, level, &apis));
-}
+            works.ensure(&role(object, level, &apis));
+        }
     }
     let ledger = works.finish(plan);
     plan.remember(Memory { ledger, label, labelled: group.targets.clone() });
@@ -173,7 +190,8 @@ fn role(group: &Object<OperatorGroup>, level: &str, apis: &BTreeSet<String>) -> 
         let mut parts = text.splitn(3, '.').map(str::to_owned);
         Some(Api { kind: parts.next()?, version: parts.next()?, group: parts.next()? })
     };
-    let labels: BTreeSet<_> = apis.iter().filter_map(parse).map(|api| access::aggregation_label(&api, level)).collect();
+    let labels: BTreeSet<_> =
+        apis.iter().filter_map(parse).map(|api| access::aggregation_label(&api, level)).collect();
     let selectors: Vec<_> = labels.iter().map(|label| json!({"matchLabels": {label: "true"}})).collect();
     let mut body = json!({"metadata": {"labels": names::labels_under(group)}});
     match selectors.is_empty() {

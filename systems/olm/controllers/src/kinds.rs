@@ -14,13 +14,19 @@ pub const ACCOUNT: Kind = Kind::namespaced("", "v1", "ServiceAccount", "servicea
 pub const CONFIG_MAP: Kind = Kind::namespaced("", "v1", "ConfigMap", "configmaps");
 pub const SECRET: Kind = Kind::namespaced("", "v1", "Secret", "secrets");
 pub const SERVICE: Kind = Kind::namespaced("", "v1", "Service", "services");
-pub const API_SERVICE: Kind = Kind::cluster_scoped("apiregistration.k8s.io", "v1", "APIService", "apiservices");
-pub const VALIDATING: Kind =
-    Kind::cluster_scoped(ADMISSION, "v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
+pub const API_SERVICE: Kind =
+    Kind::cluster_scoped("apiregistration.k8s.io", "v1", "APIService", "apiservices");
+pub const VALIDATING: Kind = Kind::cluster_scoped(
+    ADMISSION,
+    "v1",
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
+);
 pub const MUTATING: Kind =
     Kind::cluster_scoped(ADMISSION, "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
 pub const PROXY: Kind = Kind::cluster_scoped(OPENSHIFT, "v1", "Proxy", "proxies");
-pub const CLUSTER_OPERATOR: Kind = Kind::cluster_scoped(OPENSHIFT, "v1", "ClusterOperator", "clusteroperators");
+pub const CLUSTER_OPERATOR: Kind =
+    Kind::cluster_scoped(OPENSHIFT, "v1", "ClusterOperator", "clusteroperators");
 pub const CLUSTER_VERSION: Kind = Kind::cluster_scoped(OPENSHIFT, "v1", "ClusterVersion", "clusterversions");
 
 /// An operator's.

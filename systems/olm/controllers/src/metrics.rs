@@ -40,7 +40,8 @@ pub fn plan(settings: &Settings, world: &World, _: &Key, plan: &mut Plan) {
     let (catalogs, plans) = (world.list_all::<CatalogSource>(), world.list_all::<InstallPlan>());
     let (nothing, mut page, mut counts) = (Counts::default(), Page::default(), Counts::default());
     let before = world.memory::<Counts>().unwrap_or(&nothing);
-    let replacing = csvs.iter().filter(|it| matches!(it.status.now.phase, Phase::Replacing | Phase::Deleting));
+    let replacing =
+        csvs.iter().filter(|it| matches!(it.status.now.phase, Phase::Replacing | Phase::Deleting));
     counts.replacing = replacing.map(|it| it.meta.uid.clone()).collect();
     counts.upgrades = before.upgrades + counts.replacing.difference(&before.replacing).count();
 
@@ -57,12 +58,21 @@ pub fn plan(settings: &Settings, world: &World, _: &Key, plan: &mut Plan) {
     for (name, lists_healthy) in [("csv_succeeded", true), ("csv_abnormal", false)] {
         page.family(name, "gauge");
         for csv in &csvs {
-            let (phase, is_well) = (format!("{:?}", csv.status.now.phase), csv.status.now.phase == Phase::Succeeded);
-            let own = [("namespace", &*csv.meta.namespace), ("name", &csv.meta.name), ("version", &csv.spec.version)];
+            let (phase, is_well) =
+                (format!("{:?}", csv.status.now.phase), csv.status.now.phase == Phase::Succeeded);
+            let own = [
+                ("namespace", &*csv.meta.namespace),
+                ("name", &csv.meta.name),
+                ("version", &csv.spec.version),
+            ];
             if lists_healthy {
                 page.sample(name, &own, is_well.into());
             } else if !is_well {
-                page.sample(name, &[&own[..], &[("phase", &phase), ("reason", &csv.status.now.reason)]].concat(), 1);
+                page.sample(
+                    name,
+                    &[&own[..], &[("phase", &phase), ("reason", &csv.status.now.reason)]].concat(),
+                    1,
+                );
             }
         }
     }
@@ -74,17 +84,28 @@ pub fn plan(settings: &Settings, world: &World, _: &Key, plan: &mut Plan) {
     page.family("subscription_sync", "counter");
     for subscription in &subscriptions {
         let (meta, spec) = (&subscription.meta, &subscription.spec);
-        let seen = before.versions.get(&meta.uid).map_or(1, |(version, count)| count + usize::from(*version != meta.resource_version));
+        let seen = before
+            .versions
+            .get(&meta.uid)
+            .map_or(1, |(version, count)| count + usize::from(*version != meta.resource_version));
         counts.versions.insert(meta.uid.clone(), (meta.resource_version.clone(), seen));
         let approval = format!("{:?}", spec.install_plan_approval);
         let labels = [
-            ("namespace", &*meta.namespace), ("name", &meta.name), ("installed", &subscription.status.installed_csv),
-            ("channel", &spec.channel), ("package", &spec.package), ("approval", &approval),
+            ("namespace", &*meta.namespace),
+            ("name", &meta.name),
+            ("installed", &subscription.status.installed_csv),
+            ("channel", &spec.channel),
+            ("package", &spec.package),
+            ("approval", &approval),
         ];
         page.sample("subscription_sync_total", &labels, seen);
     }
     if !world.is_incomplete() {
-        world.poll(Post { board: settings.board.clone(), value: page.0, place: |notes, text| notes.metrics = text });
+        world.poll(Post {
+            board: settings.board.clone(),
+            value: page.0,
+            place: |notes, text| notes.metrics = text,
+        });
     }
     plan.remember(counts);
 }

@@ -16,9 +16,14 @@ pub fn triggers(settings: &Settings) -> Vec<Trigger> {
 pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     let (Ok(live), Ok(document)) = (world.versioned(key), world.document::<Value>(key)) else { return };
     let Some((live, document)) = live.zip(document) else {
-        return world.catalog().served(key.kind).into_iter().for_each(|_| _ = plan.create_at(key, json!({"spec": {}})));
+        return world
+            .catalog()
+            .served(key.kind)
+            .into_iter()
+            .for_each(|_| _ = plan.create_at(key, json!({"spec": {}})));
     };
-    let cluster = world.document::<Value>(&Key::new(CLUSTER_VERSION, "", "version")).ok().flatten().unwrap_or_default();
+    let cluster =
+        world.document::<Value>(&Key::new(CLUSTER_VERSION, "", "version")).ok().flatten().unwrap_or_default();
     let given = Some(&*settings.release_version).filter(|it| !it.is_empty());
     let release = given.or(cluster["status"]["desired"]["version"].as_str()).unwrap_or_default();
     let blockers: Vec<_> = match release.parse::<Version>() {
@@ -35,9 +40,17 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
             conditions.set(Condition::new(kind, holds, "AsExpected", "", world.now()));
         }
     }
-    conditions.set(Condition::new("Upgradeable", blockers.is_empty(), reason, blockers.join("; "), world.now()));
+    conditions.set(Condition::new(
+        "Upgradeable",
+        blockers.is_empty(),
+        reason,
+        blockers.join("; "),
+        world.now(),
+    ));
     let mut new = json!({"conditions": conditions});
-    if !release.is_empty() && !crate::kinds::items(&old["versions"]).contains(&json!({"name": "operator", "version": release})) {
+    if !release.is_empty()
+        && !crate::kinds::items(&old["versions"]).contains(&json!({"name": "operator", "version": release}))
+    {
         new["versions"] = json!([{"name": "operator", "version": release}]);
     }
     if new["conditions"] != old["conditions"] || !new["versions"].is_null() {
@@ -50,7 +63,10 @@ fn objection(csv: &Object<Csv>, current: &Version) -> Option<String> {
     let declared = || serde_json::from_str::<Vec<Property>>(csv.meta.annotations.get("olm.properties")?).ok();
     let mut properties = properties_of(csv).into_iter().chain(declared()).flatten();
     let limit = properties.find(|it| it.kind == "olm.maxOpenShiftVersion")?.value;
-    let (limit, name) = (limit.as_str().map_or_else(|| limit.to_string(), str::to_owned), format!("{}/{}", csv.meta.namespace, csv.meta.name));
+    let (limit, name) = (
+        limit.as_str().map_or_else(|| limit.to_string(), str::to_owned),
+        format!("{}/{}", csv.meta.namespace, csv.meta.name),
+    );
     match limit.parse::<Version>() {
         Ok(Version(most)) => ((most.major, most.minor) <= (current.0.major, current.0.minor))
             .then(|| format!("{name} supports OpenShift up to {}.{}", most.major, most.minor)),

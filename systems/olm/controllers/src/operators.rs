@@ -2,22 +2,41 @@
 
 use std::time::Duration;
 
-use evenkeel_model::{Condition, Conditions, Index, Key, Kind, Meta, Object, Plan, Selector, Time, Trigger, View, World};
+use evenkeel_model::{
+    Condition, Conditions, Index, Key, Kind, Meta, Object, Plan, Selector, Time, Trigger, View, World,
+};
 use evenkeel_olm_api::marks::COMPONENT;
 use evenkeel_olm_api::{
-    Component, Components, Csv, InstallPlan, Operator, OperatorCondition, OperatorStatus, Reference, Subscription,
+    Component, Components, Csv, InstallPlan, Operator, OperatorCondition, OperatorStatus, Reference,
+    Subscription,
 };
 use serde_json::json;
 
-use crate::kinds::{ACCOUNT, API_SERVICE, CONFIG_MAP, CRD, Deployment, MUTATING, SECRET, SERVICE, VALIDATING};
+use crate::kinds::{
+    ACCOUNT, API_SERVICE, CONFIG_MAP, CRD, Deployment, MUTATING, SECRET, SERVICE, VALIDATING,
+};
 use crate::rbac::{Binding, ClusterBinding, ClusterRole, Role};
 use crate::{Settings, names};
 
 /// An install changes the list many times, and is written once.
 const DELAY: Duration = Duration::from_secs(2);
 const KINDS: [Kind; 16] = [
-    Subscription::KIND, InstallPlan::KIND, OperatorCondition::KIND, Deployment::KIND, ACCOUNT, SERVICE, SECRET, CONFIG_MAP,
-    Role::KIND, Binding::KIND, ClusterRole::KIND, ClusterBinding::KIND, CRD, API_SERVICE, VALIDATING, MUTATING,
+    Subscription::KIND,
+    InstallPlan::KIND,
+    OperatorCondition::KIND,
+    Deployment::KIND,
+    ACCOUNT,
+    SERVICE,
+    SECRET,
+    CONFIG_MAP,
+    Role::KIND,
+    Binding::KIND,
+    ClusterRole::KIND,
+    ClusterBinding::KIND,
+    CRD,
+    API_SERVICE,
+    VALIDATING,
+    MUTATING,
 ];
 
 fn named_by(meta: &Meta) -> Option<Key> {
@@ -39,8 +58,14 @@ pub fn triggers() -> Vec<Trigger> {
 pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     let label = format!("{COMPONENT}{:.63}", key.name).trim_end_matches(['.', '_', '-']).to_owned();
     let (csvs, subscriptions) = (labelled::<Csv>(world, &label), labelled::<Subscription>(world, &label));
-    let home = csvs.iter().map(|it| &it.meta).chain(subscriptions.iter().map(|it| &it.meta)).next().map(|it| &*it.namespace);
-    let (is_in_use, home) = (home.is_some(), home.unwrap_or_else(|| key.name.rsplit('.').next().unwrap_or_default()));
+    let home = csvs
+        .iter()
+        .map(|it| &it.meta)
+        .chain(subscriptions.iter().map(|it| &it.meta))
+        .next()
+        .map(|it| &*it.namespace);
+    let (is_in_use, home) =
+        (home.is_some(), home.unwrap_or_else(|| key.name.rsplit('.').next().unwrap_or_default()));
     if !settings.watches(home) {
         return;
     }
@@ -54,14 +79,20 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     let mut refs = Vec::new();
     for object in KINDS.iter().flat_map(|kind| world.metadata_in(*kind, home).unwrap_or_default()) {
         if object.meta().labels.contains(&label) {
-            refs.push(Component { object: Reference { uid: String::new(), ..Reference::to(object) }, ..Component::default() });
+            refs.push(Component {
+                object: Reference { uid: String::new(), ..Reference::to(object) },
+                ..Component::default()
+            });
         }
     }
     for csv in csvs {
         let stage = &csv.status.now;
         let since = stage.last_transition_time.unwrap_or(csv.meta.created);
         let phase = Condition::new(&format!("{:?}", stage.phase), true, &stage.reason, &stage.message, since);
-        refs.push(Component { object: Reference { uid: String::new(), ..Reference::to(csv) }, conditions: Conditions(vec![phase]) });
+        refs.push(Component {
+            object: Reference { uid: String::new(), ..Reference::to(csv) },
+            conditions: Conditions(vec![phase]),
+        });
     }
     let label_selector = label.parse::<Selector>().unwrap_or_default();
     let status = OperatorStatus { components: Components { label_selector, refs } };

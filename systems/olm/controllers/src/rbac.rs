@@ -1,8 +1,8 @@
 //! Roles and bindings: making them, and working out what they allow.
 
 use evenkeel_model::{Index, Kind, Object, Source, Stored, View, World, or_default};
-use evenkeel_olm_api::{Csv, Rule};
 use evenkeel_olm_api::marks::{OWNER, OWNER_NAMESPACE};
+use evenkeel_olm_api::{Csv, Rule};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -55,7 +55,12 @@ impl<const CLUSTER: bool> View for AnyBinding<CLUSTER> {
 }
 
 pub fn views() -> Vec<Source> {
-    vec![Source::of::<Role>(), Source::of::<ClusterRole>(), Source::of::<Binding>(), Source::of::<ClusterBinding>()]
+    vec![
+        Source::of::<Role>(),
+        Source::of::<ClusterRole>(),
+        Source::of::<Binding>(),
+        Source::of::<ClusterBinding>(),
+    ]
 }
 
 pub fn account(namespace: &str, name: &str) -> Party {
@@ -87,12 +92,16 @@ pub fn labelled_for<'c, T: View>(world: &World<'c>, owner: &dyn Stored) -> Vec<&
 
 /// The Roles that were made for a CSV, and the bindings to them. They are spread to other
 /// namespaces, so a label is not enough: they must grant just what the CSV asks, to whom it asks.
-pub fn own_roles<'c>(world: &World<'c>, csv: &Object<Csv>) -> (Vec<&'c Object<Role>>, Vec<&'c Object<Binding>>) {
+pub fn own_roles<'c>(
+    world: &World<'c>,
+    csv: &Object<Csv>,
+) -> (Vec<&'c Object<Role>>, Vec<&'c Object<Binding>>) {
     let (namespace, asked) = (&csv.meta.namespace, &csv.spec.install.spec.permissions);
     let (mut roles, mut bindings) = (labelled_for::<Role>(world, csv), labelled_for::<Binding>(world, csv));
     roles.retain(|role| role.meta.namespace == *namespace && asked.iter().any(|it| it.rules == role.rules));
     bindings.retain(|binding| {
-        let role = roles.iter().find(|it| binding.role_ref.kind == "Role" && it.meta.name == binding.role_ref.name);
+        let role =
+            roles.iter().find(|it| binding.role_ref.kind == "Role" && it.meta.name == binding.role_ref.name);
         let mut granted = asked.iter().filter(|it| role.is_some_and(|role| role.rules == it.rules));
         binding.meta.namespace == *namespace
             && granted.any(|it| portable_subjects(binding) == [account(namespace, &it.service_account_name)])
@@ -154,10 +163,13 @@ pub fn shortfall(held: &[&Rule], wanted: &Rule) -> Option<String> {
                 return Some(format!("{verb} {url}"));
             }
         }
-        for (group, resource) in wanted.api_groups.iter().flat_map(|it| wanted.resources.iter().map(move |r| (it, r))) {
+        for (group, resource) in
+            wanted.api_groups.iter().flat_map(|it| wanted.resources.iter().map(move |r| (it, r)))
+        {
             let of_any = resource.split_once('/').map(|(_, part)| format!("*/{part}"));
             let rules = rules.clone().filter(|rule| {
-                has(&rule.api_groups, group) && [resource].into_iter().chain(&of_any).any(|it| has(&rule.resources, it))
+                has(&rule.api_groups, group)
+                    && [resource].into_iter().chain(&of_any).any(|it| has(&rule.resources, it))
             });
             let is_named = |name| rules.clone().any(|rule| rule.resource_names.contains(name));
             let has_names = !wanted.resource_names.is_empty() && wanted.resource_names.iter().all(is_named);

@@ -14,7 +14,8 @@ pub struct Tenant<'c> {
 
 impl<'c> Tenant<'c> {
     pub fn read(world: &World<'c>, namespace: &str) -> Self {
-        let (mut subscriptions, mut plans) = (world.list::<Subscription>(namespace), world.list::<InstallPlan>(namespace));
+        let (mut subscriptions, mut plans) =
+            (world.list::<Subscription>(namespace), world.list::<InstallPlan>(namespace));
         subscriptions.retain(|it| !it.meta.is_deleting());
         plans.retain(|it| !it.meta.is_deleting());
         plans.sort_by_key(|it| (it.spec.generation, it.meta.created));
@@ -40,7 +41,10 @@ impl<'c> Tenant<'c> {
 
     pub fn successor(&self, csv: &Object<Csv>) -> Option<&'c Object<Csv>> {
         let name = &csv.meta.name;
-        self.csvs.iter().copied().find(|it| it.spec.replaces == *name && it.meta.name != *name && !it.meta.is_deleting())
+        self.csvs
+            .iter()
+            .copied()
+            .find(|it| it.spec.replaces == *name && it.meta.name != *name && !it.meta.is_deleting())
     }
 
     /// The end of the chain of replacements. A circle ends anywhere.
@@ -66,7 +70,8 @@ impl<'c> Tenant<'c> {
             plans.any(|plan| plan.meta.owners.iter().any(|owner| owner.uid == meta.uid))
         };
         let is_its_own = |csv: &&Object<Csv>| {
-            (takes_any || has_ordered(&csv.meta.name)) && operator_of(csv).package == subscription.spec.package
+            (takes_any || has_ordered(&csv.meta.name))
+                && operator_of(csv).package == subscription.spec.package
         };
         let named = self.csv(&status.current_csv).or_else(|| self.csv(&status.installed_csv));
         named.or_else(|| self.csvs.iter().copied().find(is_its_own)).map(|csv| self.newest(csv))

@@ -1,0 +1,251 @@
+use std::time::Duration;
+
+use evenkeel_model::{Key, Plan, Scene, Verb};
+use evenkeel_olm_api::*;
+use serde_json::{Value, json};
+
+use crate::kinds::{CLUSTER_OPERATOR, Deployment, PROXY};
+use crate::rbac::{self, Binding, ClusterBinding, ClusterRole, Role};
+use crate::{Settings, controllers, names};
+
+fn plan(scene: &mut Scene, controller: &str, key: &Key) -> Plan {
+    let settings = Settings {
+        unhealthy_grace: Duration::from_secs(30),
+        status_names: vec!["olm".into()],
+        release_version: "4.18.3".into(),
+        ..Settings::default()
+    };
+    scene.plan(&*controllers(settings).into_iter().find(|it| it.identity().name == controller).unwrap(), key)
+}
+
+/// Plans until the CSV's metadata is as it should be.
+fn plan_csv(scene: &mut Scene, key: &Key) -> Plan {
+    let first = plan(scene, "olm-csvs", key);
+    let Some(write) = first.actions.first().filter(|it| it.target == *key && it.verb() == Verb::Update)
+    else {
+        return first;
+    };
+    scene.change(key, write.body());
+    plan(scene, "olm-csvs", key)
+}
+
+fn with_csv(scene: &mut Scene, name: &str, patch: &Value) -> Key {
+    scene.put::<OperatorGroup>(json!({"metadata": {"name": "group"}}));
+    let deployment = json!({"name": "app", "spec": {"template": {"spec": {"containers": [{"name": "c"}]}}}});
+    let key = scene.put::<Csv>(json!({"metadata": {"name": name}, "spec": {
+        "installModes": [{"type": "AllNamespaces", "supported": true}],
+        "install": {"strategy": "deployment", "spec": {"deployments": [deployment]}},
+    }}));
+    scene.change(&key, patch);
+    key
+}
+
+fn status(plan: &Plan) -> &Value {
+    plan.reports.first().map_or(&Value::Null, |it| &it.body()["status"])
+}
+
+fn serve_components(scene: &mut Scene) {
+    use evenkeel_model::View;
+    let kinds = [
+        Deployment::KIND,
+        OperatorCondition::KIND,
+        Role::KIND,
+        Binding::KIND,
+        ClusterRole::KIND,
+        ClusterBinding::KIND,
+    ];
+    kinds.into_iter().for_each(|kind| scene.serve(kind));
+}
+
+/// Takes the plan's applies as done, until none is left.
+fn settle(scene: &mut Scene, key: &Key) -> Plan {
+    serve_components(scene);
+    loop {
+        let plan = plan_csv(scene, key);
+        if plan.actions.is_empty() {
+            return plan;
+        }
+        plan.actions.iter().for_each(|write| _ = scene.put_kind(write.target.kind, write.body().clone()));
+    }
+}
+
+#[test]
+fn names_are_hashed_as_upstream_hashes_them() {
+    assert_eq!(names::hashed("myname", &["something"]), "myname-5L9sNXi3Y6mcOevFzYY3WOLIukKOeZwz1pfUlT");
+    assert_eq!(names::hashed(&"é".repeat(100), &1).len(), 63);
+}
+
+#[test]
+fn a_rule_is_covered_only_by_one_as_wide() {
+    let rule = |value: Value| serde_json::from_value::<Rule>(value).unwrap();
+    let held = [
+        rule(json!({"verbs": ["get"], "apiGroups": ["*"], "resources": ["pods", "*/scale"]})),
+        rule(json!({"verbs": ["*"], "apiGroups": [""], "resources": ["secrets"], "resourceNames": ["a"]})),
+        rule(json!({"verbs": ["get"], "nonResourceURLs": ["/metrics/*"]})),
+    ];
+    let lacks = |wanted| rbac::shortfall(&held.iter().collect::<Vec<_>>(), &rule(wanted)).unwrap_or_default();
+    assert_eq!(
+        lacks(json!({"verbs": ["get"], "apiGroups": ["apps"], "resources": ["deployments/scale"]})),
+        ""
+    );
+    assert_eq!(
+        lacks(
+            json!({"verbs": ["patch"], "apiGroups": [""], "resources": ["secrets"], "resourceNames": ["a"]})
+        ),
+        ""
+    );
+    assert_eq!(lacks(json!({"verbs": ["get"], "apiGroups": [""], "resources": ["secrets"]})), "get secrets");
+    assert_eq!(lacks(json!({"verbs": ["*"], "apiGroups": ["apps"], "resources": ["pods"]})), "* pods.apps");
+    assert_eq!(lacks(json!({"verbs": ["get"], "nonResourceURLs": ["/metrics/a", "/logs"]})), "get /logs");
+}
+
+#[test]
+fn an_install_times_out_and_a_healthy_operator_gets_a_grace_period() {
+    let mut scene = Scene::default();
+    let key = with_csv(&mut scene, "a.v1", &json!({}));
+    let step = |scene: &mut Scene, seconds| {
+        scene.now = scene.now.plus_seconds(seconds);
+        let plan = settle(scene, &key);
+        plan.reports.iter().for_each(|write| scene.change(&key, write.body()));
+        status(&plan)["reason"].as_str().unwrap_or_default().to_owned()
+    };
+    assert_eq!(
+        [step(&mut scene, 0), step(&mut scene, 299), step(&mut scene, 1)],
+        ["InstallWaiting", "", "InstallCheckFailed"]
+    );
+    let available = |holds: &str| json!({"spec": {"replicas": 1}, "status": {"observedGeneration": 1, "updatedReplicas": 1, "conditions": [{"type": "Available", "status": holds}]}});
+    let deployment = Key::of::<Deployment>("default", "app");
+    scene.change(&deployment, &available("True"));
+    assert_eq!(step(&mut scene, 1), "InstallSucceeded");
+    scene.change(&deployment, &available("False"));
+    assert_eq!(
+        [step(&mut scene, 1), step(&mut scene, 29), step(&mut scene, 1)],
+        ["", "", "ComponentUnhealthy"]
+    );
+}
+
+#[test]
+fn the_clusters_proxy_is_injected() {
+    let mut scene = Scene::default();
+    let key = with_csv(&mut scene, "a.v1", &json!({}));
+    scene.put_kind(PROXY, json!({"metadata": {"name": "cluster"}, "status": {"httpsProxy": "http://127.0.0.1:1", "noProxy": ""}}));
+    serve_components(&mut scene);
+    let plan = plan_csv(&mut scene, &key);
+    let deployment = plan.actions.iter().find(|it| it.target.name == "app").unwrap().body();
+    let variables = deployment["spec"]["template"]["spec"]["containers"][0]["env"].as_array().unwrap();
+    assert_eq!(
+        variables[..variables.len() - 1],
+        [json!({"name": "HTTPS_PROXY", "value": "http://127.0.0.1:1"})]
+    );
+}
+
+#[test]
+fn a_csv_that_is_unsound_says_how() {
+    let webhook = |rule: Value| json!({"spec": {"webhookdefinitions": [{"type": "MutatingAdmissionWebhook", "generateName": "w", "deploymentName": "app", "rules": [rule]}]}});
+    let mode = json!({"type": "AllNamespaces", "supported": true});
+    let spec = |spec: Value| json!({"spec": {"install": {"spec": {"deployments": [{"name": "app", "spec": spec}]}}}});
+    for (patch, reason) in [
+        (webhook(json!({"apiGroups": ["*"]})), "InvalidWebhookDescription"),
+        (webhook(json!({"apiGroups": ["operators.coreos.com"]})), "InvalidWebhookDescription"),
+        (
+            webhook(json!({"apiGroups": ["admissionregistration.k8s.io"], "resources": ["*"]})),
+            "InvalidWebhookDescription",
+        ),
+        (json!({"spec": {"installModes": [mode, mode]}}), "InvalidInstallModes"),
+        (spec(json!("text")), "InvalidInstallStrategy"),
+        (spec(json!({"template": {"spec": {"containers": [7]}}})), "InvalidInstallStrategy"),
+    ] {
+        let mut scene = Scene::default();
+        let key = with_csv(&mut scene, "a.v1", &patch);
+        let plan = plan_csv(&mut scene, &key);
+        assert_eq!((status(&plan)["reason"].as_str(), plan.actions.len()), (Some(reason), 0), "{patch}");
+    }
+}
+
+#[test]
+fn an_api_has_one_owner_in_a_namespace_and_must_be_in_a_static_group() {
+    let owns = json!({"spec": {"customresourcedefinitions": {"owned": [{"name": "ws.example.com", "version": "v1", "kind": "W"}]}}});
+    let mut scene = Scene::default();
+    let [first, second] = ["a.v1", "b.v1"].map(|name| with_csv(&mut scene, name, &owns));
+    assert_eq!(status(&plan_csv(&mut scene, &first))["reason"], "RequirementsNotMet");
+    assert_eq!(status(&plan_csv(&mut scene, &second))["reason"], "OwnerConflict");
+    scene.change(
+        &Key::of::<OperatorGroup>("default", "group"),
+        &json!({"spec": {"staticProvidedAPIs": true}}),
+    );
+    assert_eq!(
+        status(&plan_csv(&mut scene, &first))["reason"],
+        "CannotModifyStaticOperatorGroupProvidedAPIs"
+    );
+}
+
+#[test]
+fn a_csv_is_deleted_only_for_a_successor_that_has_succeeded() {
+    let mut scene = Scene::default();
+    let old = with_csv(&mut scene, "a.v1", &json!({"status": {"phase": "Replacing"}}));
+    let new =
+        with_csv(&mut scene, "a.v2", &json!({"spec": {"replaces": "a.v1"}, "status": {"phase": "Failed"}}));
+    assert!(plan_csv(&mut scene, &old).is_quiet());
+    scene.change(&new, &json!({"status": {"phase": "Succeeded"}}));
+    assert_eq!(status(&plan_csv(&mut scene, &old))["phase"], "Deleting");
+    scene.change(&old, &json!({"status": {"phase": "Deleting"}}));
+    let plan = plan_csv(&mut scene, &old);
+    assert!(plan.actions[0].verb() == Verb::Delete && !plan.confirmations.is_empty());
+    scene.remove(&new);
+    assert_eq!(status(&plan_csv(&mut scene, &old))["reason"], "NeedsReinstall");
+}
+
+#[test]
+fn a_role_is_widened_only_if_the_csv_asks_for_it() {
+    let mut scene = Scene::default();
+    let rules = |resource| json!([{"verbs": ["get"], "apiGroups": [""], "resources": [resource]}]);
+    let key = with_csv(
+        &mut scene,
+        "a.v1",
+        &json!({"spec": {"install": {"spec": {"permissions": [{"serviceAccountName": "app", "rules": rules("pods")}]}}}}),
+    );
+    scene.put_kind(crate::kinds::ACCOUNT, json!({"metadata": {"name": "app"}}));
+    let labels = names::owner_labels(key.kind, "default", "a.v1");
+    for (name, resource, account) in
+        [("asked", "pods", "app"), ("more", "secrets", "app"), ("stranger", "pods", "other")]
+    {
+        let metadata = json!({"name": name, "labels": labels});
+        scene.put::<Role>(json!({"metadata": metadata, "rules": rules(resource)}));
+        scene.put::<Binding>(json!({"metadata": metadata, "roleRef": {"kind": "Role", "name": name}, "subjects": [rbac::account("default", account)]}));
+    }
+    serve_components(&mut scene);
+    let plan = plan_csv(&mut scene, &key);
+    let bindings = plan.actions.iter().filter(|it| it.target.kind.name == "ClusterRoleBinding");
+    assert_eq!(bindings.map(|it| &*it.target.name).collect::<Vec<_>>(), ["asked"]);
+}
+
+#[test]
+fn an_operator_at_its_last_openshift_blocks_the_next() {
+    for (limit, is_upgradeable) in [(json!("4.18"), "False"), (json!(4.19), "True"), (json!("soon"), "False")]
+    {
+        let mut scene = Scene::default();
+        let properties = json!([{"type": "olm.maxOpenShiftVersion", "value": limit}]).to_string();
+        with_csv(&mut scene, "a.v1", &json!({"metadata": {"annotations": {"olm.properties": properties}}}));
+        let key = scene.put_kind(CLUSTER_OPERATOR, json!({"metadata": {"name": "olm"}}));
+        let change = plan(&mut scene, "olm-cluster-operators", &key).actions[0].body().clone();
+        assert_eq!(change["status"]["conditions"][3]["status"], is_upgradeable, "{limit}");
+        scene.change(&key, &change);
+        assert!(plan(&mut scene, "olm-cluster-operators", &key).is_quiet());
+    }
+}
+
+#[test]
+fn five_plans_are_kept() {
+    let mut scene = Scene::default();
+    let in_use = json!({"installPlanRef": {"name": "install-1"}});
+    scene.put::<Subscription>(json!({"metadata": {"name": "s"}, "status": in_use}));
+    for generation in 1..=8 {
+        let metadata = json!({"name": format!("install-{generation}")});
+        scene.put::<InstallPlan>(json!({"metadata": metadata, "spec": {"generation": generation}, "status": {"phase": "Complete"}}));
+    }
+    let plan = plan(&mut scene, "olm-subscriptions", &Key::of::<Subscription>("default", ""));
+    assert_eq!(
+        plan.actions.iter().map(|it| &*it.target.name).collect::<Vec<_>>(),
+        ["install-3", "install-2"]
+    );
+}

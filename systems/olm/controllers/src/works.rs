@@ -23,7 +23,15 @@ pub struct Works<'w, 'c> {
 impl<'w, 'c> Works<'w, 'c> {
     pub fn new(world: &'w World<'c>, manager: Manager, ledger: Option<&Ledger>) -> Self {
         let keeper = Keeper::new(world, manager, ledger).adopting(true);
-        Self { world, plan: Plan::default(), user: None, attributed: 0, keeper, is_busy: false, trouble: None }
+        Self {
+            world,
+            plan: Plan::default(),
+            user: None,
+            attributed: 0,
+            keeper,
+            is_busy: false,
+            trouble: None,
+        }
     }
 
     /// `None` for our own rights.

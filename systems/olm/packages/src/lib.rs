@@ -44,9 +44,7 @@ impl Resources for Packages {
 
     fn answer(&self, request: &ResourceRequest) -> Result<(&'static str, Vec<u8>), Refusal> {
         let version = json!({"groupVersion": API_VERSION, "version": "v1"});
-        let resource = |name: &str, verbs: &[&str]| {
-            json!({"name": name, "singularName": "packagemanifest", "namespaced": true, "kind": "PackageManifest", "verbs": verbs})
-        };
+        let resource = |name: &str, verbs: &[&str]| json!({"name": name, "singularName": "packagemanifest", "namespaced": true, "kind": "PackageManifest", "verbs": verbs});
         match (&*request.group, &*request.version, &*request.resource, &*request.subresource) {
             (GROUP, "", ..) => Ok(as_json(&json!({
                 "apiVersion": "v1", "kind": "APIGroup", "name": GROUP, "versions": [version], "preferredVersion": version,
@@ -76,34 +74,49 @@ impl Packages {
             let notes = self.board.lock();
             (notes.listings.clone(), notes.secluded.contains(namespace))
         };
-        let listings = listings.ok_or_else(|| Refusal::new(503, "ServiceUnavailable", "the catalogs are being read"))?;
-        let is_visible = |home: &String| namespace.is_empty() || home == namespace || (*home == self.global_namespace && !is_secluded);
+        let listings =
+            listings.ok_or_else(|| Refusal::new(503, "ServiceUnavailable", "the catalogs are being read"))?;
+        let is_visible = |home: &String| {
+            namespace.is_empty() || home == namespace || (*home == self.global_namespace && !is_secluded)
+        };
         let mut visible: Vec<_> = listings.iter().filter(|it| is_visible(&it.source.namespace)).collect();
         visible.sort_by_key(|it| it.source.namespace != *namespace);
-        let shown_in = |it: &Listing| if namespace.is_empty() { it.source.namespace.clone() } else { namespace.clone() };
-        let all = visible.into_iter().flat_map(|it| it.snapshot.catalog.packages.values().map(move |package| (it, package)));
+        let shown_in =
+            |it: &Listing| if namespace.is_empty() { it.source.namespace.clone() } else { namespace.clone() };
+        let all = visible
+            .into_iter()
+            .flat_map(|it| it.snapshot.catalog.packages.values().map(move |package| (it, package)));
         let mut found = all.filter(|(listing, package)| {
-            let own: StringMap = [("metadata.name", &package.name), ("metadata.namespace", &shown_in(listing))].into_iter().collect();
+            let own: StringMap =
+                [("metadata.name", &package.name), ("metadata.namespace", &shown_in(listing))]
+                    .into_iter()
+                    .collect();
             (name.is_empty() || package.name == *name) && fields.matches(&own)
         });
         let missing = || not_found(&format!("{PLURAL}.{GROUP} {name:?}"));
         if request.subresource == "icon" {
             return found.find_map(|(_, package)| icon(package)).ok_or_else(missing);
         }
-        let manifests = found.filter_map(|(listing, package)| manifest::of(listing, package, &shown_in(listing), &labels));
+        let manifests = found
+            .filter_map(|(listing, package)| manifest::of(listing, package, &shown_in(listing), &labels));
         let mut manifests: Vec<_> = manifests.take(if name.is_empty() { usize::MAX } else { 1 }).collect();
         Ok(as_json(&match manifests.first_mut() {
             None if !name.is_empty() => return Err(missing()),
             _ if request.accept.contains("as=Table") => table(&manifests),
             Some(only) if !name.is_empty() => only.take(),
-            _ => json!({"apiVersion": API_VERSION, "kind": "PackageManifestList", "metadata": {}, "items": manifests}),
+            _ => {
+                json!({"apiVersion": API_VERSION, "kind": "PackageManifestList", "metadata": {}, "items": manifests})
+            }
         }))
     }
 }
 
 fn icon(package: &Package) -> Option<(&'static str, Vec<u8>)> {
     let icon = package.icon.as_ref()?;
-    Some((ICON_TYPES.into_iter().find(|it| *it == icon.mediatype)?, BASE64_STANDARD.decode(&icon.base64data).ok()?))
+    Some((
+        ICON_TYPES.into_iter().find(|it| *it == icon.mediatype)?,
+        BASE64_STANDARD.decode(&icon.base64data).ok()?,
+    ))
 }
 
 fn table(manifests: &[Value]) -> Value {
@@ -112,8 +125,13 @@ fn table(manifests: &[Value]) -> Value {
         let (metadata, status) = (&manifest["metadata"], &manifest["status"]);
         let created = serde_json::from_value(metadata["creationTimestamp"].clone()).unwrap_or(now);
         let seconds = now.since(created).as_secs();
-        let (unit, size) = [("d", 86_400), ("h", 3600), ("m", 60)].into_iter().find(|it| seconds >= 2 * it.1).unwrap_or(("s", 1));
-        let catalog = Some(&status["catalogSourceDisplayName"]).filter(|it| *it != "").unwrap_or(&status["catalogSource"]);
+        let (unit, size) = [("d", 86_400), ("h", 3600), ("m", 60)]
+            .into_iter()
+            .find(|it| seconds >= 2 * it.1)
+            .unwrap_or(("s", 1));
+        let catalog = Some(&status["catalogSourceDisplayName"])
+            .filter(|it| *it != "")
+            .unwrap_or(&status["catalogSource"]);
         json!({
             "cells": [metadata["name"], catalog, format!("{}{unit}", seconds / size)],
             "object": {"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": metadata},

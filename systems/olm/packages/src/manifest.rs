@@ -6,7 +6,8 @@ use evenkeel_olm_sources::Listing;
 use serde_json::{Value, json};
 
 /// A package that names no system or architecture is for these.
-const ASSUMED: [(&str, &str); 2] = [("operatorframework.io/os.", "linux"), ("operatorframework.io/arch.", "amd64")];
+const ASSUMED: [(&str, &str); 2] =
+    [("operatorframework.io/os.", "linux"), ("operatorframework.io/arch.", "amd64")];
 
 fn deprecated(mut object: Value, note: Option<&String>) -> Value {
     if let Some(message) = note {
@@ -17,13 +18,25 @@ fn deprecated(mut object: Value, note: Option<&String>) -> Value {
 
 /// `None` if the selector leaves it out, or if it has no usable channel.
 pub fn of(listing: &Listing, package: &Package, namespace: &str, selector: &Selector) -> Option<Value> {
-    let (mut channels, own_labels): (Vec<_>, Vec<_>) = package.channels.iter().filter_map(|it| channel(package, it)).unzip();
+    let (mut channels, own_labels): (Vec<_>, Vec<_>) =
+        package.channels.iter().filter_map(|it| channel(package, it)).unzip();
     // The default channel comes first.
     let provider = channels.first()?["currentCSVDesc"]["provider"].as_object().cloned().unwrap_or_default();
     let text = |field| provider.get(field).and_then(Value::as_str).unwrap_or_default();
     let (source, home) = (&*listing.source.name, &*listing.source.namespace);
-    let given = [("catalog", source), ("catalog-namespace", home), ("provider", text("name")), ("provider-url", text("url"))];
-    let mut labels: StringMap = listing.labels.iter().chain(given).chain(own_labels.first()?.iter()).collect();
+    let given = [
+        ("catalog", source),
+        ("catalog-namespace", home),
+        ("provider", text("name")),
+        ("provider-url", text("url")),
+    ];
+    let mut labels: StringMap = listing
+        .labels
+        .iter()
+        .map(|(label, value)| (&**label, &**value))
+        .chain(given)
+        .chain(own_labels.first()?.iter())
+        .collect();
     for (prefix, assumed) in ASSUMED {
         if !labels.iter().any(|(label, _)| label.starts_with(prefix)) {
             labels = labels.with(&format!("{prefix}{assumed}"), "supported");
@@ -47,13 +60,18 @@ pub fn of(listing: &Listing, package: &Package, namespace: &str, selector: &Sele
 /// With the labels of its head's CSV.
 fn channel(package: &Package, channel: &Channel) -> Option<(Value, StringMap)> {
     let head = package.bundles.get(&channel.head()?.name)?;
-    let mut description: serde_json::Map<_, _> = serde_json::from_str(head.description.as_deref().unwrap_or("{}")).ok()?;
-    let labels = description.remove("labels").and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default();
+    let mut description: serde_json::Map<_, _> =
+        serde_json::from_str(head.description.as_deref().unwrap_or("{}")).ok()?;
+    let labels =
+        description.remove("labels").and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default();
     description.insert("version".to_owned(), head.operator.version.to_string().into());
     let mut bundles: Vec<_> = channel.entries.iter().filter_map(|it| package.bundles.get(&it.name)).collect();
     bundles.sort_by(|one, other| other.operator.version.0.cmp(&one.operator.version.0));
     let entries = bundles.iter().map(|it| {
-        deprecated(json!({"name": it.operator.name, "version": it.operator.version.to_string()}), it.deprecation.as_ref())
+        deprecated(
+            json!({"name": it.operator.name, "version": it.operator.version.to_string()}),
+            it.deprecation.as_ref(),
+        )
     });
     let object = json!({
         "name": channel.name, "currentCSV": head.operator.name, "currentCSVDesc": description, "entries": entries.collect::<Value>(),

@@ -27,7 +27,10 @@ impl Conflict {
 
     pub(crate) fn out_of_time() -> Self {
         let fact = format!("no answer was found within the limit of {} s", TIME_LIMIT.as_secs());
-        Self { is_proven: false, ..Self::plain(fact, "Set spec.startingCSV to narrow the search.".to_owned()) }
+        Self {
+            is_proven: false,
+            ..Self::plain(fact, "Set spec.startingCSV to narrow the search.".to_owned())
+        }
     }
 }
 
@@ -44,7 +47,8 @@ pub fn explain(graph: &mut Graph) -> Conflict {
     let mut seen = HashSet::default();
     involved.retain(|node| seen.insert(*node));
     let mut told: Vec<_> = rules.iter().map(|rule| tell(graph, *rule, &involved)).collect();
-    let advice = told.iter().map(|(_, advice)| advice.clone()).min().map(|(_, text)| text).unwrap_or_default();
+    let advice =
+        told.iter().map(|(_, advice)| advice.clone()).min().map(|(_, text)| text).unwrap_or_default();
     let more = told.len().saturating_sub(MOST_FACTS);
     told.truncate(MOST_FACTS);
     let facts = told.into_iter().map(|(fact, _)| fact).chain((more > 0).then(|| format!("and {more} more")));
@@ -55,7 +59,8 @@ fn fewest_rules(graph: &mut Graph) -> Option<Vec<Rule>> {
     let mut formula = Formula::new(graph, true);
     let all = std::mem::take(&mut formula.switches);
     let mut blamed_among = |rules: &[(Rule, batsat::Lit)]| {
-        let Verdict::Impossible(mut blamed) = formula.solve(&rules.iter().map(|it| it.1).collect::<Vec<_>>()) else {
+        let Verdict::Impossible(mut blamed) = formula.solve(&rules.iter().map(|it| it.1).collect::<Vec<_>>())
+        else {
             return None;
         };
         blamed.sort_unstable();
@@ -103,7 +108,8 @@ fn tell(graph: &mut Graph, rule: Rule, involved: &[NodeId]) -> (String, (u8, Str
             };
         }
     };
-    let dependents: Vec<_> = involved.iter().copied().filter(|it| graph.needs_of(*it).contains(&id)).collect();
+    let dependents: Vec<_> =
+        involved.iter().copied().filter(|it| graph.needs_of(*it).contains(&id)).collect();
     let (need, problem) = (&graph.needs[id], graph.problem);
     let options = names(graph, need.options.iter().map(|it| it.0), "or");
     match need.cause {
@@ -126,7 +132,8 @@ fn tell(graph: &mut Graph, rule: Rule, involved: &[NodeId]) -> (String, (u8, Str
                 return (format!("{start}, which means {options}"), (6, String::new()));
             }
             let offering = problem.sources.iter().flat_map(|it| it.catalog.packages_for(requirement));
-            let mut offering = offering.filter(|it| it.bundles.values().any(|it| requirement.is_met_by(&it.operator)));
+            let mut offering =
+                offering.filter(|it| it.bundles.values().any(|it| requirement.is_met_by(&it.operator)));
             match offering.find(|package| graph.barred.contains(&*package.name)) {
                 Some(held) => (
                     format!("{start}, whose own subscription is waiting"),

@@ -109,7 +109,8 @@ impl Formula {
         }
         let result = self.solver.solve_limited(assumptions);
         if result == lbool::FALSE {
-            let positions: HashMap<_, _> = assumptions.iter().enumerate().map(|(at, it)| (it.var(), at)).collect();
+            let positions: HashMap<_, _> =
+                assumptions.iter().enumerate().map(|(at, it)| (it.var(), at)).collect();
             let core = self.solver.unsat_core().iter();
             Verdict::Impossible(core.filter_map(|it| positions.get(&it.var()).copied()).collect())
         } else if result == lbool::TRUE {

@@ -78,8 +78,10 @@ impl<'p> Graph<'p> {
         }
         for (at, want) in problem.wants.iter().enumerate().filter(|(_, want)| !is_absent(want)) {
             let offers = offers(problem, want)?;
-            let mut options: Vec<_> =
-                offers.into_iter().map(|(operator, channel)| (graph.node(operator, want.source), channel)).collect();
+            let mut options: Vec<_> = offers
+                .into_iter()
+                .map(|(operator, channel)| (graph.node(operator, want.source), channel))
+                .collect();
             // The installed operators were the first nodes.
             options.extend(want.installed.map(|node| (node, "")));
             let seat = graph.seat(Seat::Subscription(at));
@@ -135,8 +137,10 @@ impl<'p> Graph<'p> {
         for source in home.into_iter().chain((0..problem.sources.len()).filter(|it| Some(*it) != home)) {
             let mut packages = problem.sources[source].catalog.packages_for(requirement);
             packages.retain(|package| !self.barred.contains(&*package.name));
-            let mut channels: Vec<_> =
-                packages.into_iter().flat_map(|it| it.channels.iter().map(move |channel| (it, channel))).collect();
+            let mut channels: Vec<_> = packages
+                .into_iter()
+                .flat_map(|it| it.channels.iter().map(move |channel| (it, channel)))
+                .collect();
             channels.sort_by_key(|(package, channel)| channel.name != package.default_channel);
             for (package, channel) in channels {
                 for operator in channel.offered().filter_map(|entry| usable(package, entry)) {
@@ -162,7 +166,9 @@ impl<'p> Graph<'p> {
             bundle: operator.name.clone(),
             reason: match need.cause {
                 Cause::Want(want) => Reason::Wanted(want),
-                Cause::Requirement(it) => Reason::Required { by: name(pick.by?), requirement: it.to_string() },
+                Cause::Requirement(it) => {
+                    Reason::Required { by: name(pick.by?), requirement: it.to_string() }
+                }
                 Cause::Unsubscribed => return None,
             },
             passed_over: need.options[..at].iter().map(|(node, _)| name(*node)).collect(),
@@ -178,7 +184,10 @@ fn usable<'p>(package: &'p Package, entry: &Entry) -> Option<&'p Operator> {
 fn offers<'p>(problem: &'p Problem, want: &Want) -> Result<Vec<(&'p Operator, &'p str)>, Conflict> {
     let Some(source) = want.source.map(|at| &problem.sources[at]) else { return Ok(Vec::new()) };
     let lacks = |what: String, advice: String| {
-        Conflict::plain(format!("subscription {} names {what}, which catalog {} lacks", want.name, source.name), advice)
+        Conflict::plain(
+            format!("subscription {} names {what}, which catalog {} lacks", want.name, source.name),
+            advice,
+        )
     };
     let package = source.catalog.packages.get(&want.package).ok_or_else(|| {
         lacks(format!("package {}", want.package), "Correct spec.name or spec.source.".to_owned())
@@ -229,7 +238,10 @@ fn offers<'p>(problem: &'p Problem, want: &Want) -> Result<Vec<(&'p Operator, &'
         ),
         (pin, _) => {
             let range = pin.as_ref().map(ToString::to_string).unwrap_or_default();
-            lacks(format!("version {range} in channel {}", first.name), "Change the pinned version.".to_owned())
+            lacks(
+                format!("version {range} in channel {}", first.name),
+                "Change the pinned version.".to_owned(),
+            )
         }
     })
 }

@@ -65,7 +65,10 @@ pub struct Choice {
 pub enum Reason {
     /// A position in `wants`.
     Wanted(usize),
-    Required { by: String, requirement: String },
+    Required {
+        by: String,
+        requirement: String,
+    },
 }
 
 /// What has to be installed, apart from what is there and stays.

@@ -50,7 +50,9 @@ impl Sketch {
     fn meets(&self, need: Need) -> bool {
         match need {
             Need::Api(kind) => self.api == Some(kind),
-            Need::Package(package, low, high) => self.package == package && (low..=high).contains(&self.version),
+            Need::Package(package, low, high) => {
+                self.package == package && (low..=high).contains(&self.version)
+            }
         }
     }
 }
@@ -62,7 +64,8 @@ fn documents(bundles: &[&Sketch]) -> Vec<Value> {
         documents.push(json!({"schema": "olm.package", "name": package, "defaultChannel": "stable"}));
         for channel in versions.chunk_by(|a, b| a.is_alpha == b.is_alpha) {
             let entry = |it: &&Sketch| json!({"name": it.name(), "replaces": format!("{package}.v{}", it.version - 1)});
-            let (name, entries) = (["stable", "alpha"][usize::from(channel[0].is_alpha)], channel.iter().map(entry));
+            let (name, entries) =
+                (["stable", "alpha"][usize::from(channel[0].is_alpha)], channel.iter().map(entry));
             documents.push(json!({"schema": "olm.channel", "package": package, "name": name, "entries": entries.collect::<Value>()}));
         }
         documents.extend(versions.iter().map(|it| {
@@ -75,7 +78,10 @@ fn documents(bundles: &[&Sketch]) -> Vec<Value> {
 /// Subscribes to each package in the first catalog's `stable`.
 fn problem(bundles: &[Sketch], wanted: &[u8]) -> Problem {
     let from = |source| bundles.iter().filter(|it| it.source == source).collect::<Vec<_>>();
-    let source = |at| Source { name: format!("c{at}"), catalog: Arc::new(from_documents(documents(&from(Some(at)))).unwrap()) };
+    let source = |at| Source {
+        name: format!("c{at}"),
+        catalog: Arc::new(from_documents(documents(&from(Some(at)))).unwrap()),
+    };
     let want = |package: &u8| Want {
         name: format!("s{package}"),
         package: format!("p{package}"),
@@ -100,20 +106,26 @@ fn brute_force(all: &[Sketch], wanted: &[u8]) -> Option<Vec<(usize, String)>> {
     let installed = |package| all.iter().find(|it| it.source.is_none() && it.package == package);
     let sorted = |home: Option<usize>, test: &dyn Fn(&Sketch) -> bool| {
         let mut found: Vec<_> = all.iter().filter(|it| test(it)).collect();
-        found.sort_by_key(|it| (it.source.is_some(), it.source != home, it.source, it.is_alpha, it.package, !it.version));
+        found.sort_by_key(|it| {
+            (it.source.is_some(), it.source != home, it.source, it.is_alpha, it.package, !it.version)
+        });
         found
     };
     let orphans = all.iter().filter(|it| it.source.is_none() && !wanted.contains(&it.package));
     let mut roots: VecDeque<Vec<&Sketch>> = orphans.map(|it| vec![it]).collect();
     for package in wanted {
         let is_next = |it: &Sketch| installed(*package).is_none_or(|now| it.version == now.version + 1);
-        let offered = |it: &Sketch| it.source == Some(0) && it.package == *package && !it.is_alpha && is_next(it);
+        let offered =
+            |it: &Sketch| it.source == Some(0) && it.package == *package && !it.is_alpha && is_next(it);
         roots.push_back(sorted(None, &offered).into_iter().chain(installed(*package)).collect());
     }
     let mut sets: Vec<Vec<&Sketch>> = vec![Vec::new()];
     for bundle in all {
-        let clashes = |other: &&Sketch| other.package == bundle.package || (other.api.is_some() && other.api == bundle.api);
-        let larger = sets.iter().filter(|set| !set.iter().any(clashes)).map(|set| [&set[..], &[bundle]].concat());
+        let clashes = |other: &&Sketch| {
+            other.package == bundle.package || (other.api.is_some() && other.api == bundle.api)
+        };
+        let larger =
+            sets.iter().filter(|set| !set.iter().any(clashes)).map(|set| [&set[..], &[bundle]].concat());
         sets.extend(larger.collect::<Vec<_>>());
     }
     sets.retain(|set| {
@@ -138,7 +150,9 @@ fn agrees_with_brute_force_on_small_catalogs() {
     for seed in 0..1500 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut all = Vec::new();
-        for (source, package) in [Some(0), Some(1), None].into_iter().flat_map(|it| (0..4).map(move |p| (it, p))) {
+        for (source, package) in
+            [Some(0), Some(1), None].into_iter().flat_map(|it| (0..4).map(move |p| (it, p)))
+        {
             let versions = match source {
                 Some(0) => 1..=random.u8(1..4),
                 Some(_) => 1..=random.u8(0..4).saturating_sub(1),
@@ -160,7 +174,10 @@ fn agrees_with_brute_force_on_small_catalogs() {
         match &result {
             Ok(choices) => backtracked += usize::from(choices.iter().any(|it| !it.passed_over.is_empty())),
             Err(conflict) => {
-                assert!(conflict.is_proven && conflict.facts.len() > 1 && !conflict.advice.is_empty(), "{seed}: {conflict}");
+                assert!(
+                    conflict.is_proven && conflict.facts.len() > 1 && !conflict.advice.is_empty(),
+                    "{seed}: {conflict}"
+                );
                 impossible += 1;
             }
         }
@@ -211,7 +228,8 @@ fn a_pin_bounds_installs_and_upgrades() {
 
 #[test]
 fn a_held_subscription_is_not_installed_as_a_dependency() {
-    let mut problem = problem(&[Sketch::new(0, 1, &[Need::Package(1, 1, 1)]), Sketch::new(1, 1, &[])], &[0, 1]);
+    let mut problem =
+        problem(&[Sketch::new(0, 1, &[Need::Package(1, 1, 1)]), Sketch::new(1, 1, &[])], &[0, 1]);
     assert_eq!(answer(&problem), ["p0.v1", "p1.v1"]);
     problem.wants[1].source = None;
     assert_eq!(resolve(&problem).unwrap_err().advice, "See the subscription to p1.");

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel_model::{Key, Pending, Probe, StringMap, Time};
+use evenkeel_model::{Key, Pending, Probe, Time};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::Snapshot;
@@ -38,10 +38,11 @@ impl Board {
         const SNAPSHOTS: &str = "catalog_source_snapshots";
         const DURATION: &str = "olm_resolution_duration_seconds";
         let notes = self.lock();
-        let outcomes = [("succeeded", notes.resolved), ("failed", notes.unresolved)].map(|(outcome, (count, time))| {
-            let (label, seconds) = (format!("{{outcome=\"{outcome}\"}}"), time.as_secs_f64());
-            format!("{DURATION}_sum{label} {seconds}\n{DURATION}_count{label} {count}\n")
-        });
+        let outcomes =
+            [("succeeded", notes.resolved), ("failed", notes.unresolved)].map(|(outcome, (count, time))| {
+                let (label, seconds) = (format!("{{outcome=\"{outcome}\"}}"), time.as_secs_f64());
+                format!("{DURATION}_sum{label} {seconds}\n{DURATION}_count{label} {count}\n")
+            });
         let snapshots = format!("# TYPE {SNAPSHOTS} counter\n{SNAPSHOTS}_total {}\n", notes.snapshots);
         format!("{}{snapshots}# TYPE {DURATION} summary\n{}", notes.metrics, outcomes.concat())
     }
@@ -52,7 +53,7 @@ impl Board {
 pub struct Listing {
     pub source: Key,
     pub created: Time,
-    pub labels: StringMap,
+    pub labels: Vec<(String, String)>,
     pub display_name: String,
     pub publisher: String,
     pub snapshot: Snapshot,

@@ -44,7 +44,8 @@ impl Mint {
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
-        let hosts = ["", ".svc", ".svc.cluster.local"].map(|end| format!("{}.{}{end}", self.service, self.namespace));
+        let hosts =
+            ["", ".svc", ".svc.cluster.local"].map(|end| format!("{}.{}{end}", self.service, self.namespace));
         let (mut serving, key) = (params(hosts.into(), self.service.clone())?, KeyPair::generate()?);
         serving.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let certificate = serving.signed_by(&key, &authority)?.pem();
@@ -65,7 +66,8 @@ pub fn validity(pem: &[u8]) -> Option<(Time, Time)> {
     let members = |der: &[u8]| yasna::parse_der(der, |it| it.collect_sequence_of(|it| it.read_der())).ok();
     let signed = members(members(pem::parse(pem).ok()?.contents())?.first()?)?;
     // After the version, the serial number, the algorithm and the issuer.
-    let times = yasna::parse_der(signed.get(4)?, |it| it.collect_sequence_of(|it| it.read_tagged_der())).ok()?;
+    let times =
+        yasna::parse_der(signed.get(4)?, |it| it.collect_sequence_of(|it| it.read_tagged_der())).ok()?;
     Some((time(times.first()?)?, time(times.get(1)?)?))
 }
 
@@ -86,7 +88,8 @@ mod tests {
 
     #[test]
     fn a_certificate_lasts_two_years() {
-        let minted = Mint { namespace: "n".into(), service: "s".into(), replacing: String::new() }.run().unwrap();
+        let minted =
+            Mint { namespace: "n".into(), service: "s".into(), replacing: String::new() }.run().unwrap();
         for pem in [minted.authority, minted.certificate] {
             let (start, end) = validity(pem.as_bytes()).unwrap();
             assert_eq!(end.since(start), LIFETIME + BACKDATING);

@@ -84,7 +84,11 @@ impl Channel {
             Some("0") | None => Err(invalid("InvalidAnswer", format!("the answer to {method} is not gRPC"))),
             Some(code) => {
                 let why = field("grpc-message").unwrap_or_default();
-                Err(Refusal::new(500, "CallFailed", format!("{method} failed with status {code}: {why:.200}")))
+                Err(Refusal::new(
+                    500,
+                    "CallFailed",
+                    format!("{method} failed with status {code}: {why:.200}"),
+                ))
             }
         }
     }

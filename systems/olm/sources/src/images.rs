@@ -82,7 +82,11 @@ impl PullCatalog {
     fn read(&self, digest: Digest) -> Result<ImageContent, Refusal> {
         let limits = Limits { kept_bytes: MAX_CATALOG_BYTES, ..Limits::default() };
         let pull = Pull::new(self.source.clone().at(digest.clone())).limits(limits);
-        let pull = if self.folder.is_empty() { pull.folder_from_label(CONFIGS_LABEL) } else { pull.folder(&self.folder) };
+        let pull = if self.folder.is_empty() {
+            pull.folder_from_label(CONFIGS_LABEL)
+        } else {
+            pull.folder(&self.folder)
+        };
         let image = pull.run_blocking()?;
         let folder = Some(&self.folder).filter(|it| !it.is_empty()).or(image.labels.get(CONFIGS_LABEL));
         let Some(folder) = folder else { return Ok(ImageContent { digest, snapshot: None, stale: None }) };
@@ -90,7 +94,8 @@ impl PullCatalog {
         if image.files_in(folder).next().is_none() {
             return Err(broken(format!("it has no files in {folder}")));
         }
-        let catalog = from_files(image.files_in(folder).map(|(name, bytes)| (name, &bytes[..]))).map_err(broken)?;
+        let catalog =
+            from_files(image.files_in(folder).map(|(name, bytes)| (name, &bytes[..]))).map_err(broken)?;
         self.board.lock().snapshots += 1;
         Ok(ImageContent { snapshot: Some(Snapshot::new((&digest, folder), catalog)), digest, stale: None })
     }

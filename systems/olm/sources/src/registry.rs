@@ -151,9 +151,11 @@ impl Answers {
         for answer in &self.packages {
             let wire: WirePackage = decode(answer)?;
             let package = builder.package(&wire.name);
-            (package.default_channel, package.deprecation) = (wire.default_channel, wire.deprecation.map(|it| it.first));
+            (package.default_channel, package.deprecation) =
+                (wire.default_channel, wire.deprecation.map(|it| it.first));
             for channel in wire.channels {
-                builder.channel(&wire.name, &channel.name).deprecation = channel.deprecation.map(|it| it.first);
+                builder.channel(&wire.name, &channel.name).deprecation =
+                    channel.deprecation.map(|it| it.first);
             }
         }
         // A server may list in any order.
@@ -166,8 +168,10 @@ impl Answers {
 /// Older servers say in fields of their own what newer ones say in properties.
 fn properties(wire: &WireBundle) -> Vec<Property> {
     let value = |it: &Texts| serde_json::from_str::<Value>(&it.second).unwrap_or_default();
-    let api = |it: &Texts| Api { group: it.first.clone(), version: it.second.clone(), kind: it.third.clone() };
-    let stated = wire.properties.iter().filter(|it| !["olm.bundle.object", "olm.csv.metadata"].contains(&&*it.first));
+    let api =
+        |it: &Texts| Api { group: it.first.clone(), version: it.second.clone(), kind: it.third.clone() };
+    let stated =
+        wire.properties.iter().filter(|it| !["olm.bundle.object", "olm.csv.metadata"].contains(&&*it.first));
     let mut all: Vec<_> = stated.map(|it| Property::new(&it.first, value(it))).collect();
     let dependencies = wire.dependencies.iter().map(|it| match (&*it.first, value(it)) {
         ("olm.package", of) => Property::new(
@@ -201,7 +205,13 @@ fn bundle(wire: WireBundle) -> Bundle {
             Err(why) => operator.fault = Some(format!("it has no image, and {why}")),
         }
     }
-    Bundle { operator, image: wire.image, inline, description: None, deprecation: wire.deprecation.map(|it| it.first) }
+    Bundle {
+        operator,
+        image: wire.image,
+        inline,
+        description: None,
+        deprecation: wire.deprecation.map(|it| it.first),
+    }
 }
 
 impl Probe for AskRegistry {

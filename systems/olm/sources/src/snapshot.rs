@@ -32,15 +32,21 @@ impl Hash for Snapshot {
 }
 
 /// Parses a ConfigMap's data.
-#[derive(Hash)]
 pub struct ReadConfigMap(pub StringMap);
+
+/// By its text: a map's own hash is of its address.
+impl Hash for ReadConfigMap {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.iter().for_each(|entry| entry.hash(state));
+    }
+}
 
 impl Probe for ReadConfigMap {
     type Found = Result<Snapshot, String>;
 
     fn fetch(self: Arc<Self>) -> Pending<Self::Found> {
         Box::pin(evenkeel_web::off_thread(move || {
-            Ok(from_config_map(&self.0).map(|catalog| Snapshot::new(self.0.iter().collect::<Vec<_>>(), catalog)))
+            Ok(from_config_map(&self.0).map(|catalog| Snapshot::new(&self, catalog)))
         }))
     }
 }

@@ -20,8 +20,13 @@ pub struct Solve {
 
 impl Solve {
     pub fn run(&self) -> Result<Vec<Choice>, Conflict> {
-        let sources = self.sources.iter().map(|(name, it)| Source { name: name.clone(), catalog: it.catalog.clone() });
-        resolve(&Problem { sources: sources.collect(), installed: self.installed.clone(), wants: self.wants.clone() })
+        let sources =
+            self.sources.iter().map(|(name, it)| Source { name: name.clone(), catalog: it.catalog.clone() });
+        resolve(&Problem {
+            sources: sources.collect(),
+            installed: self.installed.clone(),
+            wants: self.wants.clone(),
+        })
     }
 }
 

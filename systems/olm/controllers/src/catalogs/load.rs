@@ -48,8 +48,10 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
 
 /// The namespaces whose catalogs a namespace may use.
 pub fn visible_namespaces<'a>(settings: &'a Settings, world: &World, namespace: &'a str) -> Vec<&'a str> {
-    let is_secluded = world.list::<OperatorGroup>(namespace).iter().any(|it| marks::is_set(&it.meta, EXCLUDE_GLOBAL));
-    let global = Some(&*settings.global_namespace).filter(|it| *it != namespace && !it.is_empty() && !is_secluded);
+    let is_secluded =
+        world.list::<OperatorGroup>(namespace).iter().any(|it| marks::is_set(&it.meta, EXCLUDE_GLOBAL));
+    let global =
+        Some(&*settings.global_namespace).filter(|it| *it != namespace && !it.is_empty() && !is_secluded);
     [namespace].into_iter().chain(global).collect()
 }
 
@@ -62,7 +64,8 @@ pub fn visible<'c>(settings: &Settings, world: &World<'c>, namespace: &str) -> V
 }
 
 pub fn load<'c>(settings: &Settings, world: &World<'c>, source: &'c Object<CatalogSource>) -> Loaded<'c> {
-    let (spec, mut loaded) = (&source.spec, Loaded { source, state: State::Loading, stale: None, server: None });
+    let (spec, mut loaded) =
+        (&source.spec, Loaded { source, state: State::Loading, stale: None, server: None });
     let invalid = |message: &str| State::Failed("SpecInvalidError", message.to_owned());
     loaded.state = match spec.source_type.as_str() {
         "grpc" if !spec.image.is_empty() => from_image(settings, world, &mut loaded),
@@ -77,7 +80,9 @@ pub fn load<'c>(settings: &Settings, world: &World<'c>, source: &'c Object<Catal
 
 fn poll_interval(source: &CatalogSource) -> Option<Duration> {
     let interval = &source.spec.update_strategy.registry_poll.as_ref()?.interval;
-    Some(parse_duration(interval).unwrap_or(DEFAULT_POLL)).filter(|it| !it.is_zero()).map(|it| it.max(SHORTEST_POLL))
+    Some(parse_duration(interval).unwrap_or(DEFAULT_POLL))
+        .filter(|it| !it.is_zero())
+        .map(|it| it.max(SHORTEST_POLL))
 }
 
 fn from_image<'c>(settings: &Settings, world: &World<'c>, loaded: &mut Loaded<'c>) -> State {
@@ -88,7 +93,13 @@ fn from_image<'c>(settings: &Settings, world: &World<'c>, loaded: &mut Loaded<'c
         Some(Ok(image)) => image,
     };
     let (reference, folder) = (image.reference().clone(), &spec.grpc_pod_config.extract_content.catalog_dir);
-    let content = match world.poll(PullCatalog::new(image, folder, poll_interval(source), &source.meta.uid, &settings.board)) {
+    let content = match world.poll(PullCatalog::new(
+        image,
+        folder,
+        poll_interval(source),
+        &source.meta.uid,
+        &settings.board,
+    )) {
         None => return State::Loading,
         Some(Err(refusal)) => return State::Failed(SERVER_ERROR, refusal.to_string()),
         Some(Ok(content)) => content,
@@ -97,9 +108,13 @@ fn from_image<'c>(settings: &Settings, world: &World<'c>, loaded: &mut Loaded<'c
     if let Some(snapshot) = &content.snapshot {
         return State::Ready(snapshot.clone());
     }
-    let server = loaded.server.insert(Server::of(world, source, reference.at(content.digest.clone()).to_string()));
+    let server =
+        loaded.server.insert(Server::of(world, source, reference.at(content.digest.clone()).to_string()));
     match server.epoch.is_empty() {
-        true => State::Failed(SERVER_ERROR, format!("the image has to be run, and its pod {} is not ready", server.pod)),
+        true => State::Failed(
+            SERVER_ERROR,
+            format!("the image has to be run, and its pod {} is not ready", server.pod),
+        ),
         false => from_server(world, source, &server.address, &server.epoch),
     }
 }
@@ -153,7 +168,11 @@ pub fn access(
             Ok(secret) => secret.unwrap_or_default(),
             Err(why) => return Some(Err(why.to_string())),
         };
-        match PullSecrets::KEYS.iter().find_map(|field| secret.decoded(field)).map(|it| PullSecrets::parse(&it)) {
+        match PullSecrets::KEYS
+            .iter()
+            .find_map(|field| secret.decoded(field))
+            .map(|it| PullSecrets::parse(&it))
+        {
             Some(Ok(more)) => logins.add(more),
             Some(Err(why)) => return Some(Err(format!("{key}: {why}"))),
             // As the kubelet does, try without one that is missing.

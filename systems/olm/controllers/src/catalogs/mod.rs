@@ -34,19 +34,26 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
         // After a restart, what was known stands until there is news.
         (State::Loading, ..) if !status.state().is_empty() => return,
         (State::Loading, ..) => ("CONNECTING", "", String::new()),
-        (State::Failed(reason, _), Some((object, why)), _) => ("TRANSIENT_FAILURE", *reason, format!("{object}: {why}")),
-        (State::Failed(reason, why), ..) => ("TRANSIENT_FAILURE", *reason, why.clone()),
-        (_, _, Some(why)) => (READY, "RegistryServerError", format!("the last good catalog is in use: {why}")),
-        _ if poll.is_some_and(|it| parse_duration(&it.interval).is_none()) => {
-            (READY, "InvalidIntervalError", "registryPoll.interval is not a duration, so 15m is used".to_owned())
+        (State::Failed(reason, _), Some((object, why)), _) => {
+            ("TRANSIENT_FAILURE", *reason, format!("{object}: {why}"))
         }
+        (State::Failed(reason, why), ..) => ("TRANSIENT_FAILURE", *reason, why.clone()),
+        (_, _, Some(why)) => {
+            (READY, "RegistryServerError", format!("the last good catalog is in use: {why}"))
+        }
+        _ if poll.is_some_and(|it| parse_duration(&it.interval).is_none()) => (
+            READY,
+            "InvalidIntervalError",
+            "registryPoll.interval is not a duration, so 15m is used".to_owned(),
+        ),
         _ => (READY, "", String::new()),
     };
     (status.reason, status.message) = (reason.to_owned(), message);
     let address = loaded.server.as_ref().map_or(&source.spec.address, |it| &it.address).clone();
     if status.state() != state {
         let last_observed_state = state.to_owned();
-        status.connection_state = Some(ConnectionState { address, last_observed_state, last_connect: Some(world.stamp()) });
+        status.connection_state =
+            Some(ConnectionState { address, last_observed_state, last_connect: Some(world.stamp()) });
     }
     if let Some(server) = loaded.server {
         status.registry_service = Some(RegistryService {
@@ -57,7 +64,8 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
         });
     }
     if !source.spec.config_map.is_empty() {
-        let found = world.lifecycle(&Key::new(CONFIG_MAP, &key.namespace, &source.spec.config_map)).ok().flatten();
+        let found =
+            world.lifecycle(&Key::new(CONFIG_MAP, &key.namespace, &source.spec.config_map)).ok().flatten();
         let bare = |it| Reference { api_version: String::new(), kind: String::new(), ..Reference::to(it) };
         status.config_map_reference = found.map(bare);
     }
@@ -65,7 +73,11 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
 }
 
 /// The image that the source's template gives for this version of Kubernetes.
-fn follow_template(world: &World, source: &Object<CatalogSource>, status: &mut CatalogStatus) -> Option<String> {
+fn follow_template(
+    world: &World,
+    source: &Object<CatalogSource>,
+    status: &mut CatalogStatus,
+) -> Option<String> {
     const CONDITIONS: [&str; 2] = ["TemplatesHaveResolved", "ResolvedImage"];
     let Some(template) = source.meta.annotations.get(IMAGE_TEMPLATE) else {
         CONDITIONS.iter().for_each(|kind| status.conditions.remove(kind));
@@ -73,7 +85,9 @@ fn follow_template(world: &World, source: &Object<CatalogSource>, status: &mut C
     };
     let version = kubernetes_version(world)?.0;
     let parts = [("major", version.major), ("minor", version.minor), ("patch", version.patch)];
-    let fill = |text: String, (part, number): (&str, u64)| text.replace(&format!("{{kube_{part}_version}}"), &number.to_string());
+    let fill = |text: String, (part, number): (&str, u64)| {
+        text.replace(&format!("{{kube_{part}_version}}"), &number.to_string())
+    };
     let image = parts.into_iter().fold(template.to_owned(), fill);
     let (is_whole, reason, verdict) = match image.contains('{') {
         true => (false, "UnableToResolve", format!("{image} has a variable that is not known")),

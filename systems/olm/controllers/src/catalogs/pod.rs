@@ -25,7 +25,9 @@ pub struct Server {
 
 fn pods<'c>(world: &World<'c>, source: &Object<CatalogSource>) -> Vec<&'c Object<CatalogPod>> {
     let mut pods = world.list::<CatalogPod>(&source.meta.namespace);
-    pods.retain(|it| !it.meta.is_deleting() && it.meta.owners.iter().any(|owner| owner.uid == source.meta.uid));
+    pods.retain(|it| {
+        !it.meta.is_deleting() && it.meta.owners.iter().any(|owner| owner.uid == source.meta.uid)
+    });
     pods
 }
 
@@ -70,7 +72,9 @@ pub fn keep(works: &mut Works, source: &Object<CatalogSource>, server: Option<&S
     for pod in pods {
         let is_spent = match server {
             None => pod.meta.labels.contains(OURS),
-            Some(server) if pod.meta.name == server.pod => matches!(&*pod.status.phase, "Failed" | "Succeeded"),
+            Some(server) if pod.meta.name == server.pod => {
+                matches!(&*pod.status.phase, "Failed" | "Succeeded")
+            }
             Some(_) => !is_ready(pod) || current.is_some_and(|it| is_ready(it)),
         };
         if is_spent {
@@ -97,7 +101,10 @@ fn render(world: &World, source: &Object<CatalogSource>, image: String) -> Value
     let is_restricted = match config.security_context_config.as_str() {
         "" => {
             let namespace = world.metadata(&Key::new(crate::kinds::NAMESPACE, "", &source.meta.namespace));
-            let level = namespace.ok().flatten().and_then(|it| it.meta().labels.get("pod-security.kubernetes.io/enforce"));
+            let level = namespace
+                .ok()
+                .flatten()
+                .and_then(|it| it.meta().labels.get("pod-security.kubernetes.io/enforce"));
             level == Some("restricted")
         }
         chosen => chosen == "restricted",
@@ -111,7 +118,8 @@ fn render(world: &World, source: &Object<CatalogSource>, image: String) -> Value
     let mut labels = selector(source);
     labels.insert(OURS.to_owned(), "true".to_owned());
     let annotations = source.meta.annotations.without("kubectl.kubernetes.io/last-applied-configuration");
-    let secrets: Vec<_> = super::load::secret_names(world, source).iter().map(|name| json!({"name": name})).collect();
+    let secrets: Vec<_> =
+        super::load::secret_names(world, source).iter().map(|name| json!({"name": name})).collect();
     json!({
         "metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [source.as_controller()]},
         "spec": {

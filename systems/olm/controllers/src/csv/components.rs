@@ -44,7 +44,9 @@ pub fn keep<'c>(context: &Context<'_, 'c>, works: &mut Works<'_, 'c>) -> Survey 
         match deployments::keep(context, works, source, issued.as_ref()) {
             Placement::Current(live) => {
                 survey.ailment = survey.ailment.or(ailment(live).map(|it| format!("Deployment {name} {it}")));
-                survey.stopped.extend((live.spec.replicas == 0 && source.spec["replicas"] != 0).then(|| name.clone()));
+                survey
+                    .stopped
+                    .extend((live.spec.replicas == 0 && source.spec["replicas"] != 0).then(|| name.clone()));
             }
             Placement::Unknown => survey.is_unsettled = true,
             Placement::Changing(fields) => {
@@ -82,16 +84,20 @@ fn keep_condition(context: &Context, works: &mut Works) {
     let (csv, strategy) = (context.csv, &context.csv.spec.install.spec);
     let (namespace, name) = (&csv.meta.namespace, &csv.meta.name);
     let permissions = strategy.cluster_permissions.iter().chain(&strategy.permissions);
-    let mut accounts: Vec<_> = permissions.map(|it| &*it.service_account_name).filter(|it| !it.is_empty()).collect();
+    let mut accounts: Vec<_> =
+        permissions.map(|it| &*it.service_account_name).filter(|it| !it.is_empty()).collect();
     accounts.extend(accounts.is_empty().then_some("default"));
     let deployments: Vec<_> = strategy.deployments.iter().map(|it| &it.name).collect();
-    let controller = |owner| evenkeel_model::OwnerReference { controller: Some(true), ..names::reference(owner) };
+    let controller =
+        |owner| evenkeel_model::OwnerReference { controller: Some(true), ..names::reference(owner) };
     let labels = names::labels(names::components(&csv.meta).map(|it| (it, "")));
     let body = json!({
         "metadata": {"labels": labels, "ownerReferences": [controller(csv)]},
         "spec": {"serviceAccounts": accounts, "deployments": deployments},
     });
-    let Some(condition) = works.ensure(&Desired::new(OperatorCondition::KIND, namespace, name, body)) else { return };
+    let Some(condition) = works.ensure(&Desired::new(OperatorCondition::KIND, namespace, name, body)) else {
+        return;
+    };
 
     let metadata = json!({"labels": {MANAGED: "true"}, "ownerReferences": [controller(condition)]});
     let rules = json!([{
@@ -99,7 +105,12 @@ fn keep_condition(context: &Context, works: &mut Works) {
     }]);
     let subjects: Vec<_> = accounts.iter().map(|it| rbac::account("", it)).collect();
     works.ensure(&Desired::new(Role::KIND, namespace, name, json!({"metadata": metadata, "rules": rules})));
-    works.ensure(&Desired::new(Binding::KIND, namespace, name, rbac::binding(&metadata, Role::KIND, name, &subjects)));
+    works.ensure(&Desired::new(
+        Binding::KIND,
+        namespace,
+        name,
+        rbac::binding(&metadata, Role::KIND, name, &subjects),
+    ));
 }
 
 /// An operator that serves all namespaces has its Roles in all, and loses that when its group narrows.
@@ -112,19 +123,34 @@ fn widen_roles(context: &Context, works: &mut Works) {
             works.plan.delete(binding);
         }
         let wide = rbac::labelled_for::<ClusterRole>(world, csv).into_iter();
-        return wide.filter(|wide| roles.iter().any(|it| it.meta.name == wide.meta.name)).for_each(|it| _ = works.plan.delete(it));
+        return wide
+            .filter(|wide| roles.iter().any(|it| it.meta.name == wide.meta.name))
+            .for_each(|it| _ = works.plan.delete(it));
     }
     let metadata = json!({"labels": names::labels_under(csv)});
     let words = |words: &[&str]| words.iter().map(|it| (*it).to_owned()).collect();
-    let sees_namespaces =
-        Rule { verbs: words(&["get", "list", "watch"]), api_groups: words(&[""]), resources: words(&[NAMESPACE.plural]), ..Rule::default() };
+    let sees_namespaces = Rule {
+        verbs: words(&["get", "list", "watch"]),
+        api_groups: words(&[""]),
+        resources: words(&[NAMESPACE.plural]),
+        ..Rule::default()
+    };
     // Whoever can label a Role must not be able to replace a ClusterRole of the same name.
     let is_free = |works: &Works, kind, name: &str| {
-        works.world.metadata(&Key::new(kind, "", name)).is_ok_and(|it| it.is_none_or(|it| names::belongs_to(it.meta(), csv)))
+        works
+            .world
+            .metadata(&Key::new(kind, "", name))
+            .is_ok_and(|it| it.is_none_or(|it| names::belongs_to(it.meta(), csv)))
     };
-    for role in roles.iter().filter(|it| is_free(works, ClusterRole::KIND, &it.meta.name)).collect::<Vec<_>>() {
+    for role in roles.iter().filter(|it| is_free(works, ClusterRole::KIND, &it.meta.name)).collect::<Vec<_>>()
+    {
         let rules: Vec<_> = role.rules.iter().chain([&sees_namespaces]).collect();
-        works.ensure(&Desired::new(ClusterRole::KIND, "", &role.meta.name, json!({"metadata": metadata, "rules": rules})));
+        works.ensure(&Desired::new(
+            ClusterRole::KIND,
+            "",
+            &role.meta.name,
+            json!({"metadata": metadata, "rules": rules}),
+        ));
     }
     for binding in bindings {
         let (name, role) = (&binding.meta.name, &binding.role_ref.name);

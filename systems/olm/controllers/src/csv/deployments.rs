@@ -7,7 +7,7 @@ use evenkeel_olm_api::marks::SPEC_HASH;
 use evenkeel_olm_api::{Csv, DeploymentSpec, Overlay};
 use serde_json::{Value, json};
 
-use super::{Context, render};
+use super::{Context, difference, render};
 use crate::certificates::Issued;
 use crate::kinds::Deployment;
 use crate::names;
@@ -40,56 +40,56 @@ pub fn keep<'c>(
     let Ok(proxy) = render::proxy_variables(world, overlay).map_err(|why| works.fail(&key, why)) else {
         return Placement::Unknown;
     };
-    let mut spec = render::spec(&csv.meta, source, overlay, &proxy, issued);
-    let mut hash = names::hash(&spec);
+    let spec = render::spec(&csv.meta, source, overlay, &proxy, issued);
+    let hash = names::hash(&spec);
 
     // The first has every Deployment's metadata, and hears of our own writes sooner.
     let (head, live) = (world.versioned(&key).ok().flatten().map(Stored::meta), world.at::<Deployment>(&key));
-    let live = live.filter(|it| head.is_some_and(|head| (&head.uid, head.generation) == (&it.meta.uid, it.meta.generation)));
+    let live = live.filter(|it| {
+        head.is_some_and(|head| (&head.uid, head.generation) == (&it.meta.uid, it.meta.generation))
+    });
     let owner = head.and_then(|it| tenant.csv(names::labelled_owner(it, Csv::KIND)?.1));
     if let Some(owner) = owner.filter(|it| !tenant.are_kin(it, csv)) {
         works.fail(&key, format!("it belongs to {}", owner.meta.name));
         return Placement::Unknown;
     }
-    let is_own = |it: &&Meta| names::belongs_to(it, csv) && it.owners.iter().any(|owner| owner.uid == csv.meta.uid);
+    let is_own =
+        |it: &&Meta| names::belongs_to(it, csv) && it.owners.iter().any(|owner| owner.uid == csv.meta.uid);
     if let Some(head) = head.filter(is_own).filter(|it| !it.is_deleting()) {
         let Some(live) = live else { return Placement::Unknown };
-        let was = head.labels.get(SPEC_HASH).unwrap_or_default();
-        if was == hash {
-            return Placement::Current(live);
-        } else if !head.annotations.contains(APPLIED) {
+        let is_current = match head.annotations.contains(APPLIED) {
+            true => head.labels.get(SPEC_HASH) == Some(&hash),
             // Upstream made it. Its hash is of Go's types, so the fields have to tell.
-            (hash, spec["replicas"]) = (was.to_owned(), live.spec.replicas.into());
+            false => changes(Some(live), &spec).is_empty(),
+        };
+        if is_current {
+            return Placement::Current(live);
         }
     }
-    write(context, works, source, overlay, spec, &hash, live)
-}
-
-fn write<'c>(
-    context: &Context,
-    works: &mut Works<'_, 'c>,
-    source: &DeploymentSpec,
-    overlay: &Overlay,
-    spec: Value,
-    hash: &str,
-    live: Option<&'c Object<Deployment>>,
-) -> Placement<'c> {
-    let csv = context.csv;
-    let mut labels = names::labels(source.label.iter().chain([(SPEC_HASH, hash)]));
+    let mut labels = names::labels(source.label.iter().chain([(SPEC_HASH, &*hash)]));
     labels.extend(names::labels_under(csv));
     let metadata = json!({"labels": labels, "annotations": overlay.annotations, "ownerReferences": [names::reference(csv)]});
-    let body = json!({"metadata": metadata, "spec": spec});
     let before = works.plan.actions.len();
-    let stands = works.ensure(&Desired::new(Deployment::KIND, &csv.meta.namespace, &source.name, body)).is_some();
+    works.ensure(&Desired::new(
+        key.kind,
+        &key.namespace,
+        &key.name,
+        json!({"metadata": metadata, "spec": spec}),
+    ));
     if works.plan.actions.len() == before {
-        return live.filter(|_| stands).map_or(Placement::Unknown, Placement::Current);
+        Placement::Unknown
+    } else {
+        Placement::Changing(changes(live, &spec))
     }
-    let mut fields = Vec::new();
-    if let Some(old) = live.and_then(Object::read::<Value>) {
-        render::changed_fields("spec", &old["spec"], &spec, &mut fields);
-    }
+}
+
+fn changes(live: Option<&Object<Deployment>>, spec: &Value) -> Vec<String> {
+    let mut fields = live
+        .and_then(Object::read::<Value>)
+        .map(|old| difference::fields(&old["spec"], spec))
+        .unwrap_or_default();
     fields.truncate(MOST_FIELDS_NAMED);
-    Placement::Changing(fields)
+    fields
 }
 
 /// Deletes those that the CSV has and should not: the ones that it does not name, or all.

@@ -47,7 +47,8 @@ impl<'a, 'c> Endpoints<'a, 'c> {
     pub fn of(context: &'a Context<'a, 'c>, deployment: &'c DeploymentSpec) -> Option<Self> {
         let (csv, name) = (context.csv, &deployment.name);
         let webhooks: Vec<_> = csv.spec.webhooks.iter().filter(|it| it.deployment_name == *name).collect();
-        let apis: Vec<_> = csv.spec.api_services.owned.iter().filter(|it| it.deployment_name == *name).collect();
+        let apis: Vec<_> =
+            csv.spec.api_services.owned.iter().filter(|it| it.deployment_name == *name).collect();
         let service = Key::new(SERVICE, &csv.meta.namespace, &names::service_of(name));
         (webhooks.len() + apis.len() > 0).then_some(Self { context, deployment, service, webhooks, apis })
     }
@@ -61,7 +62,9 @@ impl<'a, 'c> Endpoints<'a, 'c> {
 
         let mut ports: Vec<Value> = Vec::new();
         let apis = self.apis.iter().map(|it| (port(it.container_port), &Value::Null));
-        for (port, target) in apis.chain(self.webhooks.iter().map(|it| (port(it.container_port), &it.target_port))) {
+        for (port, target) in
+            apis.chain(self.webhooks.iter().map(|it| (port(it.container_port), &it.target_port)))
+        {
             let target = if target.is_null() { port.into() } else { target.clone() };
             if ports.iter().all(|it| it["port"] != port) {
                 ports.push(json!({"name": port.to_string(), "port": port, "targetPort": target}));
@@ -71,26 +74,61 @@ impl<'a, 'c> Endpoints<'a, 'c> {
         let spec = json!({"ports": ports, "selector": self.deployment.spec["selector"]["matchLabels"]});
         works.ensure(&Desired::new(SERVICE, namespace, name, json!({"metadata": metadata, "spec": spec})));
 
-        let account = self.deployment.spec["template"]["spec"]["serviceAccountName"].as_str().filter(|it| !it.is_empty());
-        let (account, secret) = ([rbac::account(namespace, account.unwrap_or("default"))], format!("{name}-cert"));
+        let account = self.deployment.spec["template"]["spec"]["serviceAccountName"]
+            .as_str()
+            .filter(|it| !it.is_empty());
+        let (account, secret) =
+            ([rbac::account(namespace, account.unwrap_or("default"))], format!("{name}-cert"));
         let rules = json!([{"verbs": ["get"], "apiGroups": [""], "resources": ["secrets"], "resourceNames": [secret]}]);
-        works.ensure(&Desired::new(Role::KIND, namespace, &secret, json!({"metadata": metadata, "rules": rules})));
-        works.ensure(&Desired::new(Binding::KIND, namespace, &secret, rbac::binding(&metadata, Role::KIND, &secret, &account)));
-        self.delegate::<true>(works, "system:auth-delegator", (ClusterRole::KIND, "system:auth-delegator"), &account);
-        self.delegate::<false>(works, "auth-reader", (Role::KIND, "extension-apiserver-authentication-reader"), &account);
+        works.ensure(&Desired::new(
+            Role::KIND,
+            namespace,
+            &secret,
+            json!({"metadata": metadata, "rules": rules}),
+        ));
+        works.ensure(&Desired::new(
+            Binding::KIND,
+            namespace,
+            &secret,
+            rbac::binding(&metadata, Role::KIND, &secret, &account),
+        ));
+        self.delegate::<true>(
+            works,
+            "system:auth-delegator",
+            (ClusterRole::KIND, "system:auth-delegator"),
+            &account,
+        );
+        self.delegate::<false>(
+            works,
+            "auth-reader",
+            (Role::KIND, "extension-apiserver-authentication-reader"),
+            &account,
+        );
         issued
     }
 
     /// Lets the operator ask the API server who its callers are.
-    fn delegate<const CLUSTER: bool>(&self, works: &mut Works, suffix: &str, role: (Kind, &str), account: &[Party]) {
+    fn delegate<const CLUSTER: bool>(
+        &self,
+        works: &mut Works,
+        suffix: &str,
+        role: (Kind, &str),
+        account: &[Party],
+    ) {
         let (namespace, mut name) = (&self.service.namespace, format!("{}-{suffix}", self.service.name));
         // Upstream's name is the same for the operator in every namespace.
         let live = works.world.get::<rbac::AnyBinding<CLUSTER>>("kube-system", &name);
         if live.is_some_and(|it| it.subjects.iter().any(|subject| subject.namespace != *namespace)) {
             name = format!("{name}-{namespace}");
         }
-        let body = rbac::binding(&json!({"labels": names::labels_under(self.context.csv)}), role.0, role.1, account);
-        works.ensure(&Desired::new(if CLUSTER { ClusterBinding::KIND } else { Binding::KIND }, "kube-system", &name, body));
+        let body =
+            rbac::binding(&json!({"labels": names::labels_under(self.context.csv)}), role.0, role.1, account);
+        works.ensure(&Desired::new(
+            if CLUSTER { ClusterBinding::KIND } else { Binding::KIND },
+            "kube-system",
+            &name,
+            body,
+        ));
     }
 
     pub fn register(&self, works: &mut Works, issued: &Issued) {
@@ -113,7 +151,13 @@ impl<'a, 'c> Endpoints<'a, 'c> {
                 works.fail(&key, "it exists, and belongs to something else");
                 continue;
             }
-            let body = api_service(api, &self.service, port(api.container_port), issued, &names::labels_under(self.context.csv));
+            let body = api_service(
+                api,
+                &self.service,
+                port(api.container_port),
+                issued,
+                &names::labels_under(self.context.csv),
+            );
             works.ensure(&body);
         }
     }
@@ -121,8 +165,11 @@ impl<'a, 'c> Endpoints<'a, 'c> {
     /// Whether it is labelled as this CSV's, or as that of one which it replaces.
     fn is_inherited(&self, object: &dyn Stored, takes_orphans: bool) -> bool {
         let Context { csv, tenant, .. } = *self.context;
-        let owner = names::labelled_owner(object.meta(), Csv::KIND).filter(|(namespace, _)| *namespace == csv.meta.namespace);
-        owner.is_some_and(|(_, name)| tenant.csv(name).map_or(takes_orphans, |owner| tenant.are_kin(owner, csv)))
+        let owner = names::labelled_owner(object.meta(), Csv::KIND)
+            .filter(|(namespace, _)| *namespace == csv.meta.namespace);
+        owner.is_some_and(|(_, name)| {
+            tenant.csv(name).map_or(takes_orphans, |owner| tenant.are_kin(owner, csv))
+        })
     }
 
     /// An update takes over the old configuration, so that there are never two with different authorities.
@@ -130,7 +177,8 @@ impl<'a, 'c> Endpoints<'a, 'c> {
         let (csv, title) = (self.context.csv, &webhook.generate_name);
         let label = title[..title.floor_char_boundary(63)].trim_end_matches(['.', '-']);
         let mut all = works.world.metadata_in(kind, "").unwrap_or_default().into_iter();
-        let live = all.find(|it| it.meta().labels.get(WEBHOOK_NAME) == Some(label) && self.is_inherited(*it, false));
+        let live =
+            all.find(|it| it.meta().labels.get(WEBHOOK_NAME) == Some(label) && self.is_inherited(*it, false));
         let fresh = || format!("{title}-{}", names::suffix(&(&csv.meta.namespace, &csv.meta.name)));
         let mut labels = names::labels_under(csv);
         labels.insert(WEBHOOK_NAME.to_owned(), label.to_owned());
@@ -146,22 +194,38 @@ impl<'a, 'c> Endpoints<'a, 'c> {
     }
 }
 
-pub fn api_service(api: &ApiDescription, service: &Key, port: i64, issued: &Issued, labels: &names::Labels) -> Desired {
+pub fn api_service(
+    api: &ApiDescription,
+    service: &Key,
+    port: i64,
+    issued: &Issued,
+    labels: &names::Labels,
+) -> Desired {
     let spec = json!({
         "group": api.group, "version": api.version, "groupPriorityMinimum": 2000, "versionPriority": 15,
         "service": {"namespace": service.namespace, "name": service.name, "port": port}, "caBundle": issued.bundle,
     });
-    Desired::new(API_SERVICE, "", &api.api_service_name(), json!({"metadata": {"labels": labels}, "spec": spec}))
+    Desired::new(
+        API_SERVICE,
+        "",
+        &api.api_service_name(),
+        json!({"metadata": {"labels": labels}, "spec": spec}),
+    )
 }
 
 fn convert(works: &mut Works, name: &str, webhook: &Webhook, client: &Value) {
     let (world, key) = (works.world, Key::new(CRD, "", name));
-    let Some((Ok(Some(old)), live)) = world.poll_document::<Converted>(&key).zip(world.versioned(&key).ok().flatten()) else {
+    let Some((Ok(Some(old)), live)) =
+        world.poll_document::<Converted>(&key).zip(world.versioned(&key).ok().flatten())
+    else {
         return works.is_busy = true;
     };
-    let webhook = json!({"clientConfig": client, "conversionReviewVersions": webhook.admission_review_versions});
+    let webhook =
+        json!({"clientConfig": client, "conversionReviewVersions": webhook.admission_review_versions});
     let new = json!({"strategy": "Webhook", "webhook": webhook});
     if old.spec.conversion != new {
-        works.write(&key, |plan| _ = plan.merge_patch(live, changes_at(&["spec", "conversion"], &old.spec.conversion, &new)));
+        works.write(&key, |plan| {
+            _ = plan.merge_patch(live, changes_at(&["spec", "conversion"], &old.spec.conversion, &new))
+        });
     }
 }

@@ -22,7 +22,8 @@ const INVALID_WEBHOOK: &str = "InvalidWebhookDescription";
 /// A reason and a message.
 pub type Objection = (&'static str, String);
 
-const BY_OWNED_API: Index<Csv> = Index::new("api", |csv, emit| csv.spec.owned().for_each(|it| emit(&it.api().to_string())));
+const BY_OWNED_API: Index<Csv> =
+    Index::new("api", |csv, emit| csv.spec.owned().for_each(|it| emit(&it.api().to_string())));
 const BY_STATIC_API: Index<OperatorGroup> = Index::new("api", |group, emit| {
     listed_apis(group).filter(|_| group.spec.static_provided_apis).for_each(emit);
 });
@@ -30,10 +31,19 @@ const BY_STATIC_API: Index<OperatorGroup> = Index::new("api", |group, emit| {
 /// Whether its group has not turned it away, so that it has a claim to its APIs.
 pub fn is_member(csv: &Object<Csv>) -> bool {
     let refusals = [
-        "NoOperatorGroup", "TooManyOperatorGroups", UNSUPPORTED, NO_TARGETS, INVALID_MODES, INVALID_STRATEGY,
-        INVALID_WEBHOOK, OWNER_CONFLICT, GROUP_CONFLICT, STATIC_APIS,
+        "NoOperatorGroup",
+        "TooManyOperatorGroups",
+        UNSUPPORTED,
+        NO_TARGETS,
+        INVALID_MODES,
+        INVALID_STRATEGY,
+        INVALID_WEBHOOK,
+        OWNER_CONFLICT,
+        GROUP_CONFLICT,
+        STATIC_APIS,
     ];
-    !(csv.meta.is_deleting() || csv.status.now.phase == Phase::Failed && refusals.contains(&&*csv.status.now.reason))
+    !(csv.meta.is_deleting()
+        || csv.status.now.phase == Phase::Failed && refusals.contains(&&*csv.status.now.reason))
 }
 
 pub fn check(context: &Context) -> Result<(), Objection> {
@@ -67,7 +77,10 @@ fn check_modes(spec: &CsvSpec, group: &Group) -> Result<(), Objection> {
     let Some(lacking) = needed.iter().find(|mode| !spec.supports(mode)) else { return Ok(()) };
     let offered: Vec<_> = spec.install_modes.iter().filter(|it| it.supported).map(|it| &*it.kind).collect();
     let offered = if offered.is_empty() { "none".to_owned() } else { offered.join(", ") };
-    Err((UNSUPPORTED, format!("OperatorGroup {name} needs the install mode {lacking}, and the operator supports {offered}")))
+    Err((
+        UNSUPPORTED,
+        format!("OperatorGroup {name} needs the install mode {lacking}, and the operator supports {offered}"),
+    ))
 }
 
 fn check_strategy(spec: &CsvSpec) -> Result<(), String> {
@@ -86,7 +99,9 @@ fn check_strategy(spec: &CsvSpec) -> Result<(), String> {
     }
     let serving = spec.api_services.owned.iter().map(|it| &it.deployment_name);
     match serving.chain(spec.webhooks.iter().map(|it| &it.deployment_name)).find(|it| !names.contains(it)) {
-        Some(stranger) => Err(format!("a webhook or API service names the deployment {stranger:?}, which the CSV lacks")),
+        Some(stranger) => {
+            Err(format!("a webhook or API service names the deployment {stranger:?}, which the CSV lacks"))
+        }
         None => Ok(()),
     }
 }
@@ -106,15 +121,17 @@ fn webhook_fault(spec: &CsvSpec, webhook: &Webhook) -> Option<&'static str> {
     }
     webhook.rules.iter().find_map(|rule| {
         let has = |field: &str, name: &str| items(&rule[field]).iter().any(|it| it == name);
-        let covers_webhooks = items(&rule["resources"]).iter().filter_map(|it| it.as_str()).any(|it| {
-            it.starts_with('*') || it.to_lowercase().contains("webhookconfiguration")
-        });
+        let covers_webhooks = items(&rule["resources"])
+            .iter()
+            .filter_map(|it| it.as_str())
+            .any(|it| it.starts_with('*') || it.to_lowercase().contains("webhookconfiguration"));
         if has("apiGroups", "*") {
             Some("may not cover all API groups")
         } else if has("apiGroups", evenkeel_olm_api::GROUP) {
             Some("may not cover operators.coreos.com")
         } else {
-            (has("apiGroups", "admissionregistration.k8s.io") && covers_webhooks).then_some("may not cover webhook configurations")
+            (has("apiGroups", "admissionregistration.k8s.io") && covers_webhooks)
+                .then_some("may not cover webhook configurations")
         }
     })
 }
@@ -124,26 +141,39 @@ fn check_claim(context: &Context, api: &str) -> Result<(), Objection> {
     let Context { world, csv, tenant, group, .. } = *context;
     let own = &*csv.meta.namespace;
     if group.object.spec.static_provided_apis && listed_apis(group.object).all(|it| it != api) {
-        return Err((STATIC_APIS, format!("OperatorGroup {} has fixed APIs, and {api} is not among them", group.object.meta.name)));
+        return Err((
+            STATIC_APIS,
+            format!("OperatorGroup {} has fixed APIs, and {api} is not among them", group.object.meta.name),
+        ));
     }
     let overlaps = |home: &str, targets: &[&str]| {
-        let is_ours = |it: &&str| it.is_empty() || *it == own || group.targets.iter().any(|target| target == it);
+        let is_ours =
+            |it: &&str| it.is_empty() || *it == own || group.targets.iter().any(|target| target == it);
         group.is_global() || targets.iter().chain([&home]).any(is_ours)
     };
     for other in world.find(&BY_STATIC_API, "", api).into_iter().filter(|it| it.meta.namespace != own) {
-        if overlaps(&other.meta.namespace, &other.status.namespaces.iter().map(String::as_str).collect::<Vec<_>>()) {
+        if overlaps(
+            &other.meta.namespace,
+            &other.status.namespaces.iter().map(String::as_str).collect::<Vec<_>>(),
+        ) {
             let name = format!("{}/{}", other.meta.namespace, other.meta.name);
-            return Err((GROUP_CONFLICT, format!("OperatorGroup {name} provides {api} in some of the same namespaces")));
+            return Err((
+                GROUP_CONFLICT,
+                format!("OperatorGroup {name} provides {api} in some of the same namespaces"),
+            ));
         }
     }
     for rival in world.find(&BY_OWNED_API, "", api).into_iter().filter(|it| it.meta.uid != csv.meta.uid) {
         let (home, name) = (&*rival.meta.namespace, &rival.meta.name);
-        let targets: Vec<_> = rival.meta.annotations.get(TARGETS).into_iter().flat_map(|it| it.split(',')).collect();
+        let targets: Vec<_> =
+            rival.meta.annotations.get(TARGETS).into_iter().flat_map(|it| it.split(',')).collect();
         let competes = if home == own { !tenant.are_kin(csv, rival) } else { overlaps(home, &targets) };
         if competes && precedes(world, rival, csv) {
             return Err(match home == own {
                 true => (OWNER_CONFLICT, format!("{name} already provides {api} in this namespace")),
-                false => (GROUP_CONFLICT, format!("{home}/{name} provides {api} in some of the same namespaces")),
+                false => {
+                    (GROUP_CONFLICT, format!("{home}/{name} provides {api} in some of the same namespaces"))
+                }
             });
         }
     }
@@ -154,6 +184,7 @@ fn precedes(world: &World, rival: &Object<Csv>, csv: &Object<Csv>) -> bool {
     let runs = |it| !deployments::of(world, it).is_empty();
     let rank = |it: &Object<Csv>, runs: bool| (!runs, it.meta.created, it.meta.uid.clone());
     // One that lost before stays behind, or the two would take turns.
-    let has_lost = csv.status.now.phase == Phase::Failed && [OWNER_CONFLICT, GROUP_CONFLICT].contains(&&*csv.status.now.reason);
+    let has_lost = csv.status.now.phase == Phase::Failed
+        && [OWNER_CONFLICT, GROUP_CONFLICT].contains(&&*csv.status.now.reason);
     is_member(rival) && (has_lost || rank(rival, runs(rival)) < rank(csv, runs(csv)))
 }

@@ -2,6 +2,7 @@
 
 mod components;
 mod deployments;
+mod difference;
 mod endpoints;
 mod fitness;
 mod removal;
@@ -53,7 +54,8 @@ struct Memory {
 /// The labels and annotations that a CSV gets from its APIs and its group.
 pub fn metadata(spec: &CsvSpec, group: Option<&Group>) -> Value {
     let sides = spec.owned().map(|it| (it, "provided")).chain(spec.required().map(|it| (it, "required")));
-    let labels: Value = sides.map(|(it, side)| (format!("olm.api.{}", names::api_hash(&it.api())), side)).collect();
+    let labels: Value =
+        sides.map(|(it, side)| (format!("olm.api.{}", names::api_hash(&it.api())), side)).collect();
     let annotations = group.map_or(json!({}), |Group { object, targets, .. }| {
         let targets = (!targets.is_empty()).then(|| targets.join(","));
         json!({GROUP_NAME: object.meta.name, GROUP_NAMESPACE: object.meta.namespace, TARGETS: targets})
@@ -92,7 +94,8 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
 fn relabel<'c>(csv: &'c Object<Csv>, tenant: &Tenant<'c>, group: Option<&Group>, plan: &mut Plan) -> bool {
     let (old, mut change) = (json!(csv.meta), metadata(&csv.spec, group));
     if !csv.meta.has_finalizer(CLEANUP_FINALIZER) {
-        change["finalizers"] = csv.meta.finalizers.iter().map(String::as_str).chain([CLEANUP_FINALIZER]).collect();
+        change["finalizers"] =
+            csv.meta.finalizers.iter().map(String::as_str).chain([CLEANUP_FINALIZER]).collect();
     }
     if let Some(subscription) = tenant.subscription_of(csv) {
         change["labels"][names::component(&subscription.spec.package, &csv.meta.namespace)] = "".into();
@@ -100,7 +103,8 @@ fn relabel<'c>(csv: &'c Object<Csv>, tenant: &Tenant<'c>, group: Option<&Group>,
         let is_wanted = marks::is_set(&subscription.meta, UNINSTALL);
         if is_wanted != csv.meta.owners.iter().any(|it| it.uid == subscription.meta.uid) {
             let others = csv.meta.owners.iter().filter(|it| !it.is(Subscription::KIND)).cloned();
-            change["ownerReferences"] = json!(others.chain(is_wanted.then(|| names::reference(subscription))).collect::<Vec<_>>());
+            change["ownerReferences"] =
+                json!(others.chain(is_wanted.then(|| names::reference(subscription))).collect::<Vec<_>>());
         }
     }
     let differs = |(name, new): (&String, &Value)| match new.as_object() {
@@ -115,7 +119,8 @@ fn relabel<'c>(csv: &'c Object<Csv>, tenant: &Tenant<'c>, group: Option<&Group>,
 }
 
 fn objection_to_upgrade(world: &World, csv: &Object<Csv>) -> Option<String> {
-    let condition = world.get::<OperatorCondition>(&csv.meta.namespace, &csv.meta.name)?.objection_to_upgrade()?;
+    let condition =
+        world.get::<OperatorCondition>(&csv.meta.namespace, &csv.meta.name)?.objection_to_upgrade()?;
     Some(format!("{} is not upgradeable: {}", csv.meta.name, condition.message))
 }
 
@@ -140,7 +145,10 @@ fn gives_way<'c>(
         }
         (Phase::Replacing, Some(_)) => {
             // One in the middle of a chain has stepped aside, which it does only after succeeding.
-            let has_taken_over = |it: &&Object<Csv>| it.status.now.phase == Phase::Succeeded || (!fails_forward && it.status.now.phase == Phase::Replacing);
+            let has_taken_over = |it: &&Object<Csv>| {
+                it.status.now.phase == Phase::Succeeded
+                    || (!fails_forward && it.status.now.phase == Phase::Replacing)
+            };
             if let Some(heir) = heir.filter(has_taken_over).filter(|_| tenant.predecessor(csv).is_none()) {
                 stages.enter(Phase::Deleting, "Replaced", format!("{} has taken over", heir.meta.name));
             }
@@ -166,7 +174,9 @@ fn turn_to_wait_for(context: &Context) -> Option<(&'static str, String)> {
     match (old.status.now.phase, objection_to_upgrade(world, old)) {
         (Phase::Replacing | Phase::Deleting, _) => None,
         (_, Some(why)) => Some(("OperatorConditionNotUpgradeable", why)),
-        (phase, None) => Some(("RequirementsUnknown", format!("{}, which it replaces, is {phase:?}", old.meta.name))),
+        (phase, None) => {
+            Some(("RequirementsUnknown", format!("{}, which it replaces, is {phase:?}", old.meta.name)))
+        }
     }
 }
 
@@ -174,7 +184,8 @@ fn run(settings: &Settings, context: &Context, stages: &mut Stages, plan: &mut P
     let Context { world, csv, .. } = *context;
     let memory = world.memory::<Memory>();
     let mut works = Works::new(world, RUNNER, memory.map(|it| &it.ledger));
-    let has_started = matches!(stages.phase(), Phase::Installing | Phase::Succeeded) || !deployments::of(world, csv).is_empty();
+    let has_started = matches!(stages.phase(), Phase::Installing | Phase::Succeeded)
+        || !deployments::of(world, csv).is_empty();
     let mut unwell_since = None;
     // A pod that is being replaced, or an API that blinks, is no reason to reinstall.
     let mut falter = |stages: &mut Stages, plan: &mut Plan, reason, why: String| {
@@ -198,7 +209,9 @@ fn run(settings: &Settings, context: &Context, stages: &mut Stages, plan: &mut P
         let requirements = requirements::check(world, csv);
         let missing = requirements::missing(&requirements);
         match missing.clone() {
-            Some(why) if stages.phase() == Phase::Succeeded => falter(stages, plan, "RequirementsNotMet", why),
+            Some(why) if stages.phase() == Phase::Succeeded => {
+                falter(stages, plan, "RequirementsNotMet", why)
+            }
             Some(why) => stages.enter(Phase::Pending, "RequirementsNotMet", why),
             None => {
                 let survey = components::keep(context, &mut works);
@@ -207,7 +220,8 @@ fn run(settings: &Settings, context: &Context, stages: &mut Stages, plan: &mut P
                 }
             }
         }
-        let is_told = stages.status != csv.status || (missing.is_some() && stages.phase() != Phase::Succeeded);
+        let is_told =
+            stages.status != csv.status || (missing.is_some() && stages.phase() != Phase::Succeeded);
         if is_told {
             stages.status.requirement_status = requirements;
         }
@@ -226,7 +240,8 @@ fn advance(
 ) -> Option<(&'static str, String)> {
     let (phase, now) = (stages.phase(), context.world.now());
     if let Some((object, why)) = &works.trouble {
-        let reason = if object.kind == API_SERVICE { "APIServiceInstallFailed" } else { "InstallComponentFailed" };
+        let reason =
+            if object.kind == API_SERVICE { "APIServiceInstallFailed" } else { "InstallComponentFailed" };
         let why = format!("{object}: {why}");
         if phase == Phase::Succeeded {
             return Some((reason, why));
@@ -237,7 +252,11 @@ fn advance(
     if let (Phase::Succeeded, Some(why)) = (phase, &survey.change) {
         // The status goes first, so that it never speaks of a Deployment that has been replaced.
         works.plan.actions.clear();
-        stages.enter(Phase::Pending, if survey.is_rotating { "NeedsCertRotation" } else { "NeedsReinstall" }, why);
+        stages.enter(
+            Phase::Pending,
+            if survey.is_rotating { "NeedsCertRotation" } else { "NeedsReinstall" },
+            why,
+        );
     }
     if survey.is_unsettled || (works.is_busy && phase != Phase::Succeeded) {
         return None;
@@ -256,12 +275,18 @@ fn advance(
                 stages.enter(Phase::Pending, "NeedsReinstall", "what had failed has been put right");
             }
             stages.enter(Phase::InstallReady, "AllRequirementsMet", "every requirement is met");
-            stages.enter(Phase::Installing, "InstallSucceeded", "the components exist, and are not yet known to be healthy");
+            stages.enter(
+                Phase::Installing,
+                "InstallSucceeded",
+                "the components exist, and are not yet known to be healthy",
+            );
         }
     }
     let deadline = stages.since().plus(INSTALL_TIMEOUT);
     match &survey.ailment {
-        Some(why) if now >= deadline => stages.enter(Phase::Failed, "InstallCheckFailed", format!("after 5 minutes, {why}")),
+        Some(why) if now >= deadline => {
+            stages.enter(Phase::Failed, "InstallCheckFailed", format!("after 5 minutes, {why}"))
+        }
         Some(why) => {
             plan.wake_at(deadline);
             stages.enter(Phase::Installing, "InstallWaiting", why);

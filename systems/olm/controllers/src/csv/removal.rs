@@ -19,16 +19,20 @@ pub fn finalize(world: &World, csv: &Object<Csv>, plan: &mut Plan) {
     let others: Vec<_> = tenant.csvs.iter().filter(|it| !it.meta.is_deleting()).collect();
     let components: Vec<_> = names::components(&csv.meta).collect();
     // Its Subscription asked for a whole uninstall, and no other version is left.
-    let is_uninstall = csv.meta.owners.iter().any(|it| it.is(Subscription::KIND) && tenant.subscriptions.iter().all(|sub| sub.meta.uid != it.uid))
-        && !components.is_empty()
-        && others.iter().all(|it| names::components(&it.meta).all(|label| !components.contains(&label)));
+    let is_uninstall =
+        csv.meta.owners.iter().any(|it| {
+            it.is(Subscription::KIND) && tenant.subscriptions.iter().all(|sub| sub.meta.uid != it.uid)
+        }) && !components.is_empty()
+            && others.iter().all(|it| names::components(&it.meta).all(|label| !components.contains(&label)));
     let goes = |it: &&dyn Stored| {
-        names::belongs_to(it.meta(), csv) || (is_uninstall && names::components(it.meta()).eq(components.iter().copied()))
+        names::belongs_to(it.meta(), csv)
+            || (is_uninstall && names::components(it.meta()).eq(components.iter().copied()))
     };
 
     let kinds = [VALIDATING, MUTATING, API_SERVICE, ClusterBinding::KIND, ClusterRole::KIND];
     let wide = kinds.iter().flat_map(|kind| world.metadata_in(*kind, "").unwrap_or_default()).filter(goes);
-    let readers = rbac::labelled_for::<Binding>(world, csv).into_iter().filter(|it| it.meta.namespace == "kube-system");
+    let readers =
+        rbac::labelled_for::<Binding>(world, csv).into_iter().filter(|it| it.meta.namespace == "kube-system");
     for object in wide.chain(readers.map(|it| it as &dyn Stored)).filter(|it| !it.meta().is_deleting()) {
         // A successor may be taking it over.
         plan.delete(object).if_unchanged();
@@ -40,7 +44,10 @@ pub fn finalize(world: &World, csv: &Object<Csv>, plan: &mut Plan) {
     }
     if plan.actions.is_empty() {
         // What a plan or an earlier leader has just made may not be in the cache yet.
-        kinds.iter().filter(|_| tenant.successor(csv).is_none()).for_each(|it| plan.confirm_metadata(*it, Scope::all()));
+        kinds
+            .iter()
+            .filter(|_| tenant.successor(csv).is_none())
+            .for_each(|it| plan.confirm_metadata(*it, Scope::all()));
         plan.update(csv, Plan::without_finalizer(csv, CLEANUP_FINALIZER));
     } else {
         plan.confirm::<Csv>(Scope::namespace(&csv.meta.namespace));

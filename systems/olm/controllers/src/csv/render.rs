@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::certificates::{CA_HASH, Issued};
 use crate::kinds::{PROXY, items};
 
-const PROXY_VARIABLES: [(&str, &str); 3] = [("HTTP_PROXY", "httpProxy"), ("HTTPS_PROXY", "httpsProxy"), ("NO_PROXY", "noProxy")];
+const PROXY_VARIABLES: [(&str, &str); 3] =
+    [("HTTP_PROXY", "httpProxy"), ("HTTPS_PROXY", "httpsProxy"), ("NO_PROXY", "noProxy")];
 /// A volume, where it is mounted, and the stem of its files.
 const CERTIFICATE_MOUNTS: [(&str, &str, &str); 2] = [
     ("apiservice-cert", "/apiserver.local.config/certificates", "apiserver"),
@@ -19,9 +20,15 @@ pub fn proxy_variables(world: &World, overlay: &Overlay) -> Result<Vec<Value>, S
     if overlay.env.iter().any(|it| PROXY_VARIABLES.iter().any(|(name, _)| it["name"] == *name)) {
         return Ok(Vec::new());
     }
-    let proxy = world.document::<Value>(&Key::new(PROXY, "", "cluster")).map_err(|it| it.to_string())?.unwrap_or_default();
+    let proxy = world
+        .document::<Value>(&Key::new(PROXY, "", "cluster"))
+        .map_err(|it| it.to_string())?
+        .unwrap_or_default();
     let value = |field: &str| proxy["status"][field].as_str().filter(|it| !it.is_empty());
-    Ok(PROXY_VARIABLES.iter().filter_map(|(name, field)| Some(json!({"name": name, "value": value(field)?}))).collect())
+    Ok(PROXY_VARIABLES
+        .iter()
+        .filter_map(|(name, field)| Some(json!({"name": name, "value": value(field)?})))
+        .collect())
 }
 
 /// Puts each item in the place of one that `is_same` matches, or else at the end.
@@ -43,19 +50,37 @@ fn by_name(one: &Value, other: &Value) -> bool {
 }
 
 /// The Deployment's spec. The strategy has been checked, so its pod and containers are objects.
-pub fn spec(csv: &Meta, source: &DeploymentSpec, overlay: &Overlay, proxy: &[Value], issued: Option<&Issued>) -> Value {
+pub fn spec(
+    csv: &Meta,
+    source: &DeploymentSpec,
+    overlay: &Overlay,
+    proxy: &[Value],
+    issued: Option<&Issued>,
+) -> Value {
     let mut spec = source.spec.clone();
     let mut annotations = json!(overlay.annotations);
     let own = spec["template"]["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
     for layer in [own.into(), json!({CA_HASH: issued.map(|it| &it.authority_hash)}), json!(csv.annotations)] {
         json_patch::merge(&mut annotations, &layer);
     }
-    json_patch::merge(&mut spec, &json!({"revisionHistoryLimit": 1, "template": {"metadata": {"annotations": annotations}}}));
+    json_patch::merge(
+        &mut spec,
+        &json!({"revisionHistoryLimit": 1, "template": {"metadata": {"annotations": annotations}}}),
+    );
 
-    let (pod, mounts) = (&mut spec["template"]["spec"], issued.iter().flat_map(|it| CERTIFICATE_MOUNTS.map(|mount| (it, mount))));
+    let (pod, mounts) = (
+        &mut spec["template"]["spec"],
+        issued.iter().flat_map(|it| CERTIFICATE_MOUNTS.map(|mount| (it, mount))),
+    );
     for (issued, (name, _, stem)) in mounts.clone() {
-        let files = ["crt", "key"].map(|end| json!({"key": format!("tls.{end}"), "path": format!("{stem}.{end}")}));
-        lay(pod, "volumes", &[json!({"name": name, "secret": {"secretName": issued.secret, "items": files}})], by_name);
+        let files =
+            ["crt", "key"].map(|end| json!({"key": format!("tls.{end}"), "path": format!("{stem}.{end}")}));
+        lay(
+            pod,
+            "volumes",
+            &[json!({"name": name, "secret": {"secretName": issued.secret, "items": files}})],
+            by_name,
+        );
     }
     lay(pod, "volumes", &overlay.volumes, by_name);
     lay(pod, "tolerations", &overlay.tolerations, Value::eq);
@@ -68,7 +93,9 @@ pub fn spec(csv: &Meta, source: &DeploymentSpec, overlay: &Overlay, proxy: &[Val
     for container in pod["containers"].as_array_mut().into_iter().flatten() {
         for (_, (name, path, _)) in mounts.clone() {
             if items(&container["volumeMounts"]).iter().all(|it| it["name"] != name) {
-                lay(container, "volumeMounts", &[json!({"name": name, "mountPath": path})], |a, b| a["mountPath"] == b["mountPath"]);
+                lay(container, "volumeMounts", &[json!({"name": name, "mountPath": path})], |a, b| {
+                    a["mountPath"] == b["mountPath"]
+                });
             }
         }
         lay(container, "volumeMounts", &overlay.volume_mounts, by_name);
@@ -88,19 +115,4 @@ fn lay_affinity(pod: &mut Value, overlay: &Value) {
     affinity.extend(parts.clone());
     affinity.retain(|_, part| part.as_object().is_some_and(|it| !it.is_empty()));
     pod["affinity"] = if affinity.is_empty() { Value::Null } else { affinity.into() };
-}
-
-/// The paths at which `live` differs from what `desired` says.
-pub fn changed_fields(path: &str, live: &Value, desired: &Value, found: &mut Vec<String>) {
-    match desired {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, field)| changed_fields(&format!("{path}.{name}"), &live[name], field, found));
-        }
-        Value::Array(list) if list.len() == items(live).len() => {
-            list.iter().enumerate().for_each(|(at, item)| changed_fields(&format!("{path}[{at}]"), &live[at], item, found));
-        }
-        // The server leaves zeros out.
-        _ if live == desired || desired.is_null() || (live.is_null() && (desired == "" || desired == false)) => {}
-        _ => found.push(path.to_owned()),
-    }
 }

@@ -21,21 +21,30 @@ pub fn check(world: &World, csv: &Object<Csv>) -> Vec<RequirementStatus> {
         let fault = match (spec.min_kube_version.parse::<Version>(), kinds::kubernetes_version(world)) {
             (Err(why), _) => Some(format!("minKubeVersion {why}")),
             (_, None) => Some("the version of Kubernetes cannot be read".to_owned()),
-            (Ok(least), Some(ours)) => ours.compare(&least).is_lt().then(|| format!("Kubernetes {ours} is older than {least}")),
+            (Ok(least), Some(ours)) => {
+                ours.compare(&least).is_lt().then(|| format!("Kubernetes {ours} is older than {least}"))
+            }
         };
         let own = (evenkeel_olm_api::GROUP, "v1alpha1", "ClusterServiceVersion");
         all.push(entry(own, &csv.meta.name, fault.map(|why| ("PresentNotSatisfied", why))));
     }
     let unserved = |it: &ApiDescription| {
         let Api { group, version, kind } = it.api();
-        (!kinds::serves(world, &group, &version, &kind)).then(|| format!("the API {} is not served", it.api()))
+        (!kinds::serves(world, &group, &version, &kind))
+            .then(|| format!("the API {} is not served", it.api()))
     };
     for api in spec.crds.owned.iter().chain(&spec.crds.required) {
         let mut served = world.catalog().resources().iter().map(|it| it.kind);
         let fault = match world.lifecycle(&Key::new(CRD, "", &api.name)) {
             Ok(None) => Some(("NotPresent", format!("the CRD {} does not exist", api.name))),
-            _ if served.any(|it| (it.plural, it.group) == api.plural_and_group() && it.version == api.version) => None,
-            _ => Some(("PresentNotAvailable", format!("the CRD {} does not serve {}", api.name, api.version))),
+            _ if served
+                .any(|it| (it.plural, it.group) == api.plural_and_group() && it.version == api.version) =>
+            {
+                None
+            }
+            _ => {
+                Some(("PresentNotAvailable", format!("the CRD {} does not serve {}", api.name, api.version)))
+            }
         };
         all.push(entry((CRD.group, CRD.version, CRD.name), &api.name, fault));
     }
@@ -48,8 +57,11 @@ pub fn check(world: &World, csv: &Object<Csv>) -> Vec<RequirementStatus> {
         all.push(entry(kind, &api.api_service_name(), unserved(api).map(|why| ("NotPresent", why))));
     }
     let strategy = &spec.install.spec;
-    let accounts = strategy.permissions.iter().chain(&strategy.cluster_permissions).map(|it| &it.service_account_name);
-    all.extend(accounts.collect::<std::collections::BTreeSet<_>>().into_iter().map(|it| account(world, csv, it)));
+    let accounts =
+        strategy.permissions.iter().chain(&strategy.cluster_permissions).map(|it| &it.service_account_name);
+    all.extend(
+        accounts.collect::<std::collections::BTreeSet<_>>().into_iter().map(|it| account(world, csv, it)),
+    );
     all
 }
 
@@ -59,11 +71,13 @@ fn account(world: &World, csv: &Object<Csv>, name: &str) -> RequirementStatus {
     if matches!(world.lifecycle(&key), Ok(None)) {
         return entry(kind, name, Some(("NotPresent", format!("ServiceAccount {name} does not exist"))));
     }
-    let ((everywhere, at_home), strategy) = (rbac::rights(world, &key.namespace, name), &csv.spec.install.spec);
+    let ((everywhere, at_home), strategy) =
+        (rbac::rights(world, &key.namespace, name), &csv.spec.install.spec);
     let mut lacking = Vec::new();
-    for (permissions, held, place) in
-        [(&strategy.permissions, at_home, "in its namespace"), (&strategy.cluster_permissions, everywhere, "across the cluster")]
-    {
+    for (permissions, held, place) in [
+        (&strategy.permissions, at_home, "in its namespace"),
+        (&strategy.cluster_permissions, everywhere, "across the cluster"),
+    ] {
         let rules = permissions.iter().filter(|it| it.service_account_name == name).flat_map(|it| &it.rules);
         let shortfalls = rules.filter_map(|rule: &Rule| rbac::shortfall(&held, rule));
         lacking.extend(shortfalls.map(|what| format!("ServiceAccount {name} may not {what} {place}")));

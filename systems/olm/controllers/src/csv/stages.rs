@@ -49,7 +49,11 @@ impl<'c> Stages<'c> {
 
     pub fn write(self, plan: &mut Plan) {
         for (phase, reason, message) in self.entered {
-            if phase == Phase::Failed { plan.warn(self.csv, reason, message) } else { plan.event(self.csv, reason, message) }
+            if phase == Phase::Failed {
+                plan.warn(self.csv, reason, message)
+            } else {
+                plan.event(self.csv, reason, message)
+            }
         }
         plan.report(self.csv, &self.csv.status, &self.status);
     }

@@ -41,14 +41,17 @@ impl Mark {
 }
 
 pub fn package_of(csv: &Value) -> String {
-    let properties = Property::from_annotation(csv["metadata"]["annotations"][PROPERTIES].as_str().unwrap_or_default());
+    let properties =
+        Property::from_annotation(csv["metadata"]["annotations"][PROPERTIES].as_str().unwrap_or_default());
     Operator::new("", &properties.unwrap_or_default()).package
 }
 
 impl<'c> Job<'_, 'c> {
     pub fn run(&self, works: &mut Works<'_, 'c>, marks: &mut [Mark]) {
         let steps = &self.plan.status.steps;
-        let stage_of = |step: &Step| [CRD.name, Csv::KIND.name].iter().position(|it| *it == step.resource.kind).unwrap_or(2);
+        let stage_of = |step: &Step| {
+            [CRD.name, Csv::KIND.name].iter().position(|it| *it == step.resource.kind).unwrap_or(2)
+        };
         let mut begun = HashSet::new();
         for stage in 0..3 {
             for ((step, object), mark) in steps.iter().zip(self.objects).zip(&mut *marks) {
@@ -72,13 +75,18 @@ impl<'c> Job<'_, 'c> {
         let (world, namespace, resource) = (works.world, &*self.plan.meta.namespace, &step.resource);
         let mut resources = world.catalog().resources().iter().map(|it| it.kind);
         let name = if resource.kind == "BundleSecret" { "Secret" } else { &resource.kind };
-        let kind = resources.find(|it| (it.name, it.group, it.version) == (name, &resource.group, &resource.version));
+        let kind = resources
+            .find(|it| (it.name, it.group, it.version) == (name, &resource.group, &resource.version));
         let Some(kind) = kind.filter(|_| !object.is_null()) else {
             if step.optional || object.is_null() {
                 mark.status = StepStatus::NotCreated;
             } else {
-                let why = Blueprint::new(object.clone()).and_then(|it| it.place(world.catalog(), namespace)).err();
-                works.fail(&self.plan.key(), format!("{}: {}", resource.name, why.map(|it| it.to_string()).unwrap_or_default()));
+                let why =
+                    Blueprint::new(object.clone()).and_then(|it| it.place(world.catalog(), namespace)).err();
+                works.fail(
+                    &self.plan.key(),
+                    format!("{}: {}", resource.name, why.map(|it| it.to_string()).unwrap_or_default()),
+                );
             }
             return;
         };
@@ -93,7 +101,9 @@ impl<'c> Job<'_, 'c> {
         let package = self.package(&step.resolving);
         // As upstream has it, a scoped account needs no right to its own package's CRDs.
         let is_own_definition = kind == CRD
-            && live.is_none_or(|it| names::components(it.meta()).any(|it| it.starts_with(&format!("{COMPONENT}{package}."))));
+            && live.is_none_or(|it| {
+                names::components(it.meta()).any(|it| it.starts_with(&format!("{COMPONENT}{package}.")))
+            });
         works.act_as(self.group.user.as_deref().filter(|_| !is_own_definition));
 
         let is_there = if mark.status == StepStatus::WaitingForApi {
@@ -101,26 +111,40 @@ impl<'c> Job<'_, 'c> {
         } else if kind == Csv::KIND || kind == Subscription::KIND {
             // Neither is ever overwritten, and a CSV's annotations end up on its pods.
             if live.is_none() {
-                let body = Desired::new(kind, namespace, &key.name, self.body(step, object, &key, None)).body();
+                let body =
+                    Desired::new(kind, namespace, &key.name, self.body(step, object, &key, None)).body();
                 works.write(&key, |plan| {
-                    if kind == Csv::KIND { plan.create::<Csv>(namespace, &key.name, body) } else { plan.create_at(&key, body) };
+                    if kind == Csv::KIND {
+                        plan.create::<Csv>(namespace, &key.name, body)
+                    } else {
+                        plan.create_at(&key, body)
+                    };
                 });
             }
             live.is_some()
         } else if kind.namespaced && self.tenant.csv(&step.resolving).is_none() {
             return works.fail(&key, format!("its owner {} has been deleted", step.resolving));
         } else {
-            works.ensure(&Desired::new(kind, namespace, &key.name, self.body(step, object, &key, live))).is_some()
+            works
+                .ensure(&Desired::new(kind, namespace, &key.name, self.body(step, object, &key, live)))
+                .is_some()
         };
         if is_there {
             let spec = &object["spec"];
             let text = |value: &'_ Value| value.as_str().unwrap_or_default().to_owned();
             let is_unserved = |version: &Value| {
                 version["served"] == true
-                    && !kinds::serves(world, &text(&spec["group"]), &text(&version["name"]), &text(&spec["names"]["kind"]))
+                    && !kinds::serves(
+                        world,
+                        &text(&spec["group"]),
+                        &text(&version["name"]),
+                        &text(&spec["names"]["kind"]),
+                    )
             };
             mark.status = match mark.was_absent {
-                _ if kind == CRD && items(&spec["versions"]).iter().any(is_unserved) => StepStatus::WaitingForApi,
+                _ if kind == CRD && items(&spec["versions"]).iter().any(is_unserved) => {
+                    StepStatus::WaitingForApi
+                }
                 true => StepStatus::Created,
                 false => StepStatus::Present,
             };
@@ -139,9 +163,14 @@ impl<'c> Job<'_, 'c> {
     fn body(&self, step: &Step, object: &Value, key: &Key, live: Option<&dyn Stored>) -> Value {
         let (mut body, package) = (object.clone(), self.package(&step.resolving));
         let mut labels = names::labels([(MANAGED, "true")]);
-        labels.extend((!package.is_empty()).then(|| (names::component(&package, &self.plan.meta.namespace), String::new())));
+        labels.extend(
+            (!package.is_empty())
+                .then(|| (names::component(&package, &self.plan.meta.namespace), String::new())),
+        );
         // A CRD or a ClusterRole may be part of operators in several namespaces.
-        labels.extend(names::labels(live.into_iter().flat_map(|it| names::components(it.meta())).map(|it| (it, ""))));
+        labels.extend(names::labels(
+            live.into_iter().flat_map(|it| names::components(it.meta())).map(|it| (it, "")),
+        ));
         let mut metadata = json!({"labels": labels, "namespace": null, "ownerReferences": null});
         if key.kind == Csv::KIND {
             let spec = CsvSpec::deserialize(&object["spec"]).unwrap_or_default();
@@ -161,7 +190,8 @@ impl<'c> Job<'_, 'c> {
                 csv.meta.name == step.resolving
                     || live.is_some_and(|it| it.meta().owners.iter().any(|owner| owner.uid == csv.meta.uid))
             };
-            metadata["ownerReferences"] = self.tenant.csvs.iter().filter(is_owner).map(|it| json!(names::reference(*it))).collect();
+            metadata["ownerReferences"] =
+                self.tenant.csvs.iter().filter(is_owner).map(|it| json!(names::reference(*it))).collect();
         }
         json_patch::merge(&mut body, &json!({"metadata": metadata}));
         body

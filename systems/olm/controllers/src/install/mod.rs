@@ -13,7 +13,9 @@ use std::sync::Arc;
 use apply::{Job, Mark};
 use evenkeel_managed::Ledger;
 use evenkeel_model::{Condition, Key, Object, Plan, Time, Topic, View, World};
-use evenkeel_olm_api::{BundleLookup, CatalogSource, Csv, InstallPlan, PlanPhase, PlanStatus, Step, StepStatus};
+use evenkeel_olm_api::{
+    BundleLookup, CatalogSource, Csv, InstallPlan, PlanPhase, PlanStatus, Step, StepStatus,
+};
 use evenkeel_olm_catalog::Manifests;
 use evenkeel_olm_sources::PullBundle;
 use safety::{Cursor, Finding};
@@ -47,7 +49,8 @@ enum Halt {
 }
 
 pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
-    let Some(order) = world.at::<InstallPlan>(key).filter(|it| it.spec.approved && !it.meta.is_deleting()) else {
+    let Some(order) = world.at::<InstallPlan>(key).filter(|it| it.spec.approved && !it.meta.is_deleting())
+    else {
         return;
     };
     let mut status = order.status.clone();
@@ -98,9 +101,12 @@ fn install<'c>(
     let (namespace, steps) = (&*order.meta.namespace, &order.status.steps);
     let tenant = &Tenant::read(world, namespace);
     if progress.marks.len() != steps.len() {
-        *progress = Progress { marks: steps.iter().map(|it| Mark::new(it.status)).collect(), ..Progress::default() };
+        *progress =
+            Progress { marks: steps.iter().map(|it| Mark::new(it.status)).collect(), ..Progress::default() };
     }
-    if let Some(first) = tenant.plans.iter().find(|it| it.is_running()).filter(|it| it.meta.uid != order.meta.uid) {
+    if let Some(first) =
+        tenant.plans.iter().find(|it| it.is_running()).filter(|it| it.meta.uid != order.meta.uid)
+    {
         return Err(Halt::Waiting(format!("InstallPlan {} runs first", first.meta.name)));
     }
     let group = &Group::of(world, namespace).map_err(|(_, why)| Halt::Waiting(why))?;
@@ -108,7 +114,10 @@ fn install<'c>(
     if let Some(at) = steps.iter().position(|it| steps::rank(it).is_none()) {
         progress.marks[at].status = StepStatus::UnsupportedResource;
         let Step { resolving, resource, .. } = &steps[at];
-        return Err(Halt::Fatal(format!("{resolving} holds the {} {}, a kind that no bundle may", resource.kind, resource.name)));
+        return Err(Halt::Fatal(format!(
+            "{resolving} holds the {} {}, a kind that no bundle may",
+            resource.kind, resource.name
+        )));
     }
     let objects = match progress.objects.clone() {
         Some(objects) => objects,
@@ -124,7 +133,9 @@ fn install<'c>(
     match (trouble, steps.iter().zip(&progress.marks).find(|(_, mark)| !mark.is_done())) {
         (Some((object, why)), _) => Err(Halt::Trouble(format!("{object}: {why}"))),
         _ if is_busy => Err(Halt::Busy),
-        (_, Some((step, _))) => Err(Halt::Trouble(format!("the server does not serve {}", step.resource.name))),
+        (_, Some((step, _))) => {
+            Err(Halt::Trouble(format!("the server does not serve {}", step.resource.name)))
+        }
         (_, None) => Ok(()),
     }
 }
@@ -141,11 +152,19 @@ fn gather(settings: &Settings, world: &World, order: &Object<InstallPlan>) -> Re
     }
     let object_of = |step: &Step| {
         let name = |it: &Step| (it.resolving.clone(), steps::rank(it), it.resource.name.clone());
-        let inline = || serde_json::from_str::<Value>(&step.resource.manifest).ok().filter(|it| it["metadata"].is_object());
+        let inline = || {
+            serde_json::from_str::<Value>(&step.resource.manifest)
+                .ok()
+                .filter(|it| it["metadata"].is_object())
+        };
         // Upstream would copy a catalog's pull secret into the tenant's namespace.
         let left_out = (step.resource.kind == "Secret").then_some(Value::Null);
-        let found = left_out.or_else(|| Some(pulled.iter().find(|it| name(&it.0) == name(step))?.1.clone())).or_else(inline);
-        found.ok_or_else(|| Halt::Fatal(format!("{} lacks the {} {}", step.resolving, step.resource.kind, step.resource.name)))
+        let found = left_out
+            .or_else(|| Some(pulled.iter().find(|it| name(&it.0) == name(step))?.1.clone()))
+            .or_else(inline);
+        found.ok_or_else(|| {
+            Halt::Fatal(format!("{} lacks the {} {}", step.resolving, step.resource.kind, step.resource.name))
+        })
     };
     order.status.steps.iter().map(object_of).collect()
 }
@@ -155,10 +174,15 @@ fn check_still_wanted(tenant: &Tenant, objects: &[Value]) -> Result<(), Halt> {
     for new in objects.iter().filter(|it| it["kind"] == Csv::KIND.name) {
         let (name, package) = (&new["metadata"]["name"], apply::package_of(new));
         let rival = tenant.csvs.iter().filter(|it| tenant.successor(it).is_none()).find(|it| {
-            *name != it.meta.name && new["spec"]["replaces"] != it.meta.name && operator_of(it).package == package
+            *name != it.meta.name
+                && new["spec"]["replaces"] != it.meta.name
+                && operator_of(it).package == package
         });
         if let Some(rival) = rival.filter(|_| !package.is_empty()) {
-            return Err(Halt::Fatal(format!("the plan is out of date: {} has been installed since", rival.meta.name)));
+            return Err(Halt::Fatal(format!(
+                "the plan is out of date: {} has been installed since",
+                rival.meta.name
+            )));
         }
     }
     Ok(())

@@ -41,21 +41,26 @@ pub fn check(world: &World, new: &Value, occasion: &str, cursor: &mut Cursor) ->
         ));
     }
     let served = items(&old["spec"]["versions"]).iter().filter(|it| it["served"] == true);
-    let mut changed = served.filter_map(|was| in_new(&was["name"]).filter(|it| it["schema"] != was["schema"]));
+    let mut changed =
+        served.filter_map(|was| in_new(&was["name"]).filter(|it| it["schema"] != was["schema"]));
     let Some(version) = changed.nth(cursor.version) else { return Finding::Safe };
 
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (group, plural) = (text(&old["spec"]["group"]), text(&old["spec"]["names"]["plural"]));
-    let path = format!("/apis/{group}/{}/{plural}?limit={PAGE}&continue={}", text(&version["name"]), cursor.page);
+    let path =
+        format!("/apis/{group}/{}/{plural}?limit={PAGE}&continue={}", text(&version["name"]), cursor.page);
     let list: Value = match world.ask(Query::read(path).as_of(occasion)).map(|it| it.json()) {
         None => return Finding::Fetching,
-        Some(Err(why)) => return Finding::Unknown(format!("cannot list {name} to check the new schema: {why}")),
+        Some(Err(why)) => {
+            return Finding::Unknown(format!("cannot list {name} to check the new schema: {why}"));
+        }
         Some(Ok(list)) => list,
     };
     let mut checker = Checker::default();
     for object in items(&list["items"]) {
         if let Some(fault) = checker.misfit(&version["schema"]["openAPIV3Schema"], object) {
-            let place = format!("{}/{}", text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
+            let place =
+                format!("{}/{}", text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
             return Finding::Unsafe(format!(
                 "{} {} does not fit the new schema of {name}: {}. Correct it.",
                 text(&object["kind"]),

@@ -47,17 +47,22 @@ impl Checker {
             _ => schema["x-kubernetes-int-or-string"] != true || is_integer || value.is_string(),
         };
         if !has_type {
-            return Some(format!("is not of type {}", schema["type"].as_str().unwrap_or("integer or string")));
+            return Some(format!(
+                "is not of type {}",
+                schema["type"].as_str().unwrap_or("integer or string")
+            ));
         }
         if schema["enum"].as_array().is_some_and(|all| !all.contains(value)) {
             return Some(format!("is not one of {}", schema["enum"]));
         }
-        let is_missing = |name: &&str| value.get(name).is_none() && schema["properties"][name]["default"].is_null();
+        let is_missing =
+            |name: &&str| value.get(name).is_none() && schema["properties"][name]["default"].is_null();
         if let Some(name) = items(&schema["required"]).iter().filter_map(Value::as_str).find(is_missing) {
             return value.is_object().then(|| format!("lacks the required field {name}"));
         }
         if let Some((pattern, text)) = schema["pattern"].as_str().zip(value.as_str()) {
-            let compiled = self.patterns.entry(pattern.to_owned()).or_insert_with(|| Regex::new(pattern).ok());
+            let compiled =
+                self.patterns.entry(pattern.to_owned()).or_insert_with(|| Regex::new(pattern).ok());
             if compiled.as_ref().is_some_and(|it| !it.is_match(text)) {
                 return Some(format!("does not match {pattern}"));
             }
@@ -70,7 +75,11 @@ impl Checker {
             && fitting("anyOf").is_none_or(|(fit, _)| fit > 0)
             && fitting("oneOf").is_none_or(|(fit, _)| fit == 1)
             && (schema["not"].is_null() || self.misfit(&schema["not"], value).is_some());
-        if is_combined { out_of_bounds(schema, value) } else { Some("breaks an allOf, anyOf, oneOf or not".to_owned()) }
+        if is_combined {
+            out_of_bounds(schema, value)
+        } else {
+            Some("breaks an allOf, anyOf, oneOf or not".to_owned())
+        }
     }
 }
 
@@ -85,7 +94,9 @@ fn out_of_bounds(schema: &Value, value: &Value) -> Option<String> {
     let touches = |limit, word: &str| size == limit && value.is_number() && schema[word] == true;
     let is_low = schema[least].as_f64().is_some_and(|it| size < it || touches(it, "exclusiveMinimum"));
     let is_high = schema[most].as_f64().is_some_and(|it| size > it || touches(it, "exclusiveMaximum"));
-    let is_uneven = schema["multipleOf"].as_i64().zip(value.as_i64()).is_some_and(|(of, it)| of > 0 && it % of != 0);
-    let (word, _) = [(least, is_low), (most, is_high), ("multipleOf", is_uneven)].into_iter().find(|it| it.1)?;
+    let is_uneven =
+        schema["multipleOf"].as_i64().zip(value.as_i64()).is_some_and(|(of, it)| of > 0 && it % of != 0);
+    let (word, _) =
+        [(least, is_low), (most, is_high), ("multipleOf", is_uneven)].into_iter().find(|it| it.1)?;
     Some(format!("breaks {word} {}", schema[word]))
 }

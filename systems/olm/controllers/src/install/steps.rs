@@ -72,7 +72,9 @@ pub fn objects(manifests: &Manifests, lookup: &BundleLookup, namespace: &str) ->
     let own = strategy.permissions.iter().map(|it| (it, false));
     for (permission, is_wide) in own.chain(strategy.cluster_permissions.iter().map(|it| (it, true))) {
         for object in grant(name, namespace, permission, is_wide) {
-            let is_same = |it: &Value| it["kind"] == object["kind"] && it["metadata"]["name"] == object["metadata"]["name"];
+            let is_same = |it: &Value| {
+                it["kind"] == object["kind"] && it["metadata"]["name"] == object["metadata"]["name"]
+            };
             if !all.iter().any(is_same) {
                 all.push(object);
             }
@@ -94,7 +96,8 @@ fn grant(csv: &str, namespace: &str, permission: &Permission, is_wide: bool) -> 
         true => (csv.to_owned(), ClusterRole::KIND, ClusterBinding::KIND),
         false => (format!("{csv}-{account}"), Role::KIND, Binding::KIND),
     };
-    let name = names::hashed(&base, &Identity { name: csv, namespace: is_wide.then_some(namespace), permission });
+    let name =
+        names::hashed(&base, &Identity { name: csv, namespace: is_wide.then_some(namespace), permission });
     let metadata = json!({"name": name, "labels": names::owner_labels(Csv::KIND, namespace, csv)});
     let mut objects = vec![
         (role_kind, json!({"metadata": metadata, "rules": permission.rules})),

@@ -73,17 +73,23 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     if tenant.subscriptions.is_empty() || home.is_some_and(|it| it.meta().is_deleting()) {
         return;
     }
-    let (group, catalogs) = (groups::only(world, namespace), &catalogs::visible(settings, world, namespace)[..]);
+    let (group, catalogs) =
+        (groups::only(world, namespace), &catalogs::visible(settings, world, namespace)[..]);
     if world.is_incomplete() {
         return;
     }
     let mut situation = Situation { settings, world, namespace, tenant, catalogs, members: Vec::new() };
-    situation.members = tenant.subscriptions.iter().map(|it| situation.member(it, group.as_ref().ok().copied())).collect();
+    situation.members =
+        tenant.subscriptions.iter().map(|it| situation.member(it, group.as_ref().ok().copied())).collect();
 
     let mut outcome = match (tenant.plans.iter().find(|it| it.is_running()), &group) {
         (Some(running), _) => {
             // Asking keeps the bundles in memory until the plan's own key has asked too.
-            running.status.bundle_lookups.iter().for_each(|it| drop(install::bundle(settings, world, namespace, it)));
+            running
+                .status
+                .bundle_lookups
+                .iter()
+                .for_each(|it| drop(install::bundle(settings, world, namespace, it)));
             Outcome::Waiting
         }
         (None, Err((_, why))) => Outcome::Failed(PREVENTED, why.clone()),
@@ -98,7 +104,8 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     if matches!(outcome, Outcome::Waiting | Outcome::Unpacking(_, None)) {
         let since = world.memory::<BusySince>().map_or(world.now(), |it| it.0);
         plan.remember(BusySince(since));
-        let chosen = group.ok().and_then(|it| catalogs::parse_duration(it.meta.annotations.get(UNPACK_TIMEOUT)?));
+        let chosen =
+            group.ok().and_then(|it| catalogs::parse_duration(it.meta.annotations.get(UNPACK_TIMEOUT)?));
         let (busy_for, limit) = (world.now().since(since), chosen.unwrap_or(settings.unpack_timeout));
         match &mut outcome {
             _ if busy_for < WORTH_TELLING => return plan.wake_at(since.plus(WORTH_TELLING)),
@@ -113,10 +120,15 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
 }
 
 impl<'a, 'c> Situation<'a, 'c> {
-    fn member(&self, subscription: &'c Object<Subscription>, group: Option<&Object<OperatorGroup>>) -> Member<'a, 'c> {
+    fn member(
+        &self,
+        subscription: &'c Object<Subscription>,
+        group: Option<&Object<OperatorGroup>>,
+    ) -> Member<'a, 'c> {
         let (tenant, wanted) = (self.tenant, subscription.catalog());
         let catalog = self.catalogs.iter().find(|it| evenkeel_model::Stored::key(it.source) == wanted);
-        let mut member = Member { subscription, installed: tenant.installed(subscription), catalog, hold: None };
+        let mut member =
+            Member { subscription, installed: tenant.installed(subscription), catalog, hold: None };
         let fails_forward = group.is_some_and(|it| it.fails_forward());
         let is_under_way = member.installed.is_some_and(|csv| match csv.status.now.phase {
             _ if csv.meta.is_deleting() => true,
@@ -134,7 +146,9 @@ impl<'a, 'c> Situation<'a, 'c> {
                 ),
             )),
             Some(State::Loading) => Some(Hold::Loading),
-            Some(State::Failed(_, why)) => Some(Hold::Fault(PREVENTED, format!("{wanted} cannot be read: {why}"))),
+            Some(State::Failed(_, why)) => {
+                Some(Hold::Fault(PREVENTED, format!("{wanted} cannot be read: {why}")))
+            }
             Some(State::Ready(_)) => (self.mistake(&member).map(|why| Hold::Fault(UNSATISFIABLE, why)))
                 .or((is_under_way || (has_failed && !fails_forward)).then_some(Hold::Unfinished)),
         };
@@ -152,7 +166,8 @@ impl<'a, 'c> Situation<'a, 'c> {
             return None;
         }
         // The resolver has the words, and stops at once.
-        let (sources, wants) = (vec![resolution::source(loaded)?], vec![Want { source: Some(0), ..member.want() }]);
+        let (sources, wants) =
+            (vec![resolution::source(loaded)?], vec![Want { source: Some(0), ..member.want() }]);
         let alone = Solve { sources, installed: Vec::new(), wants, board: self.settings.board.clone() };
         alone.run().err().map(|conflict| conflict.to_string())
     }
@@ -198,9 +213,14 @@ fn label(situation: &Situation, plan: &mut Plan) {
 
 fn prune(tenant: &Tenant, plan: &mut Plan) {
     let is_named = |name: &str| {
-        tenant.subscriptions.iter().any(|it| it.status.install_plan_ref.as_ref().is_some_and(|it| it.name == name))
+        tenant
+            .subscriptions
+            .iter()
+            .any(|it| it.status.install_plan_ref.as_ref().is_some_and(|it| it.name == name))
     };
-    for old in tenant.plans.iter().rev().skip(PLANS_KEPT).filter(|it| !it.is_running() && !is_named(&it.meta.name)) {
+    for old in
+        tenant.plans.iter().rev().skip(PLANS_KEPT).filter(|it| !it.is_running() && !is_named(&it.meta.name))
+    {
         plan.delete(*old).if_unchanged();
     }
 }

@@ -31,7 +31,10 @@ pub(super) fn order<'c>(
         PlanPhase::Planning => it.spec.approval == approval,
         PlanPhase::Complete => false,
         // Its Subscriptions may have been made anew since.
-        _ => tenant.subscriptions.iter().any(|sub| it.meta.owners.iter().any(|owner| owner.uid == sub.meta.uid)),
+        _ => tenant
+            .subscriptions
+            .iter()
+            .any(|sub| it.meta.owners.iter().any(|owner| owner.uid == sub.meta.uid)),
     };
     let existing = tenant.plans.iter().copied().rev().find(is_reusable);
     if let Some(existing) = existing.filter(|it| it.status.phase != PlanPhase::Planning) {
@@ -70,7 +73,9 @@ pub(super) fn order<'c>(
     status.start_time = existing.spec.approved.then(|| world.stamp());
     plan.update(existing, changes_at(&["status"], &existing.status, &status)).status();
     match world.failure() {
-        Some(failure) => Outcome::Failed(super::PREVENTED, format!("cannot write the InstallPlan: {}", failure.refusal)),
+        Some(failure) => {
+            Outcome::Failed(super::PREVENTED, format!("cannot write the InstallPlan: {}", failure.refusal))
+        }
         None => Outcome::Ordered(choices, existing),
     }
 }

@@ -52,16 +52,20 @@ fn solve<'c>(situation: &Situation, stays: impl Fn(&Member) -> bool) -> Result<V
         return Err(Outcome::Settled);
     }
     let sources = situation.ready().filter_map(source).collect();
-    let answer = situation.world.poll(Solve { sources, installed, wants, board: situation.settings.board.clone() });
+    let answer =
+        situation.world.poll(Solve { sources, installed, wants, board: situation.settings.board.clone() });
     let is_loading = situation.catalogs.iter().any(|it| matches!(it.state, State::Loading));
     match answer {
         None => Err(Outcome::Waiting),
         Some(Ok(Ok(choices))) if choices.is_empty() => Err(Outcome::Settled),
-        Some(Ok(answer)) if is_loading && !answer.as_deref().is_ok_and(are_unbeatable) => Err(Outcome::Waiting),
-        Some(Ok(Ok(choices))) => Ok(choices.clone()),
-        Some(Ok(Err(conflict))) => {
-            Err(Outcome::Failed(if conflict.is_proven { UNSATISFIABLE } else { PREVENTED }, conflict.to_string()))
+        Some(Ok(answer)) if is_loading && !answer.as_deref().is_ok_and(are_unbeatable) => {
+            Err(Outcome::Waiting)
         }
+        Some(Ok(Ok(choices))) => Ok(choices.clone()),
+        Some(Ok(Err(conflict))) => Err(Outcome::Failed(
+            if conflict.is_proven { UNSATISFIABLE } else { PREVENTED },
+            conflict.to_string(),
+        )),
         Some(Err(refusal)) => Err(Outcome::Failed(PREVENTED, refusal.to_string())),
     }
 }
@@ -72,7 +76,9 @@ fn are_unbeatable(choices: &[Choice]) -> bool {
         choice.passed_over.is_empty()
             && match &choice.reason {
                 Reason::Wanted(_) => true,
-                Reason::Required { by, .. } => choices.iter().any(|it| it.bundle == *by && it.source == choice.source),
+                Reason::Required { by, .. } => {
+                    choices.iter().any(|it| it.bundle == *by && it.source == choice.source)
+                }
             }
     })
 }

@@ -20,7 +20,9 @@ impl Draft {
     /// These conditions are there only while they hold.
     fn flag(&mut self, kind: &str, cause: Option<(&str, &str)>) {
         match cause {
-            Some((reason, message)) => self.status.conditions.set(Condition::new(kind, true, reason, message, self.now)),
+            Some((reason, message)) => {
+                self.status.conditions.set(Condition::new(kind, true, reason, message, self.now))
+            }
             None if self.status.conditions.is_true(kind) => self.status.conditions.remove(kind),
             None => {}
         }
@@ -28,7 +30,8 @@ impl Draft {
 
     fn link(&mut self, csv: &str, plan: &Object<InstallPlan>) {
         let (status, to) = (&mut self.status, Reference::to(plan));
-        status.installplan = Some(json!({"apiVersion": to.api_version, "kind": to.kind, "name": to.name, "uuid": to.uid}));
+        status.installplan =
+            Some(json!({"apiVersion": to.api_version, "kind": to.kind, "name": to.name, "uuid": to.uid}));
         (status.install_plan_ref, status.install_plan_generation) = (Some(to), Some(plan.spec.generation));
         csv.clone_into(&mut status.current_csv);
     }
@@ -37,7 +40,8 @@ impl Draft {
 pub(super) fn report(situation: &Situation, member: &Member, outcome: &Outcome, plan: &mut Plan) {
     let subscription = member.subscription;
     let mut draft = Draft { status: subscription.status.clone(), now: situation.world.stamp() };
-    let package = member.catalog.and_then(|it| it.snapshot()?.catalog.packages.get(&subscription.spec.package));
+    let package =
+        member.catalog.and_then(|it| it.snapshot()?.catalog.packages.get(&subscription.spec.package));
     progress(situation, member, outcome, package, &mut draft);
     health(situation, &mut draft);
     if !matches!(member.hold, Some(Hold::Loading)) {
@@ -52,7 +56,13 @@ pub(super) fn report(situation: &Situation, member: &Member, outcome: &Outcome, 
     }
 }
 
-fn progress(situation: &Situation, member: &Member, outcome: &Outcome, package: Option<&Package>, draft: &mut Draft) {
+fn progress(
+    situation: &Situation,
+    member: &Member,
+    outcome: &Outcome,
+    package: Option<&Package>,
+    draft: &mut Draft,
+) {
     let (tenant, subscription) = (situation.tenant, member.subscription);
     if let Outcome::Ordered(choices, plan) = outcome
         && let Some(choice) = choices.iter().find(|it| member.is_served_by(it))
@@ -77,7 +87,8 @@ fn progress(situation: &Situation, member: &Member, outcome: &Outcome, package: 
     }
 
     let failure = open.and_then(|it| it.failure());
-    let is_wanted = matches!(outcome, Outcome::Unpacking(choices, _) if choices.iter().any(|it| member.is_served_by(it)));
+    let is_wanted =
+        matches!(outcome, Outcome::Unpacking(choices, _) if choices.iter().any(|it| member.is_served_by(it)));
     let is_kept_back = member.installed.zip(package).is_some_and(|(csv, package)| {
         let (wanted, installed) = (&subscription.spec.channel, operator_of(csv));
         let channels = package.channels.iter().filter(|it| wanted.is_empty() || it.name == *wanted);
@@ -87,7 +98,9 @@ fn progress(situation: &Situation, member: &Member, outcome: &Outcome, package: 
         _ if failure.is_some() => "UpgradeFailed",
         _ if status.current_csv != status.installed_csv => "UpgradePending",
         None => "",
-        Some(csv) if csv.status.now.phase == Phase::Failed && tenant.predecessor(csv).is_some() => "UpgradeFailed",
+        Some(csv) if csv.status.now.phase == Phase::Failed && tenant.predecessor(csv).is_some() => {
+            "UpgradeFailed"
+        }
         Some(_) if is_wanted || is_kept_back => "UpgradeAvailable",
         Some(_) => "AtLatestKnown",
     };
@@ -113,24 +126,35 @@ fn troubles(member: &Member, outcome: &Outcome, draft: &mut Draft) {
         _ => None,
     };
     draft.flag("BundleUnpacking", unpacking.map(|_| ("UnpackingInProgress", "")));
-    draft.flag("BundleUnpackFailed", unpacking.and_then(Option::as_deref).map(|why| ("BundleUnpackFailed", why)));
+    draft.flag(
+        "BundleUnpackFailed",
+        unpacking.and_then(Option::as_deref).map(|why| ("BundleUnpackFailed", why)),
+    );
 }
 
 fn health(situation: &Situation, draft: &mut Draft) {
     const KIND: &str = "CatalogSourcesUnhealthy";
     let mut all = Vec::new();
     for loaded in situation.catalogs {
-        let earlier = draft.status.catalog_health.iter().find(|it| it.catalog_source_ref.uid == loaded.source.meta.uid);
+        let earlier =
+            draft.status.catalog_health.iter().find(|it| it.catalog_source_ref.uid == loaded.source.meta.uid);
         let healthy = loaded.snapshot().is_some();
         all.extend(match earlier {
             _ if matches!(loaded.state, State::Loading) => earlier.cloned(),
             Some(earlier) if earlier.healthy == healthy => Some(earlier.clone()),
-            _ => Some(CatalogHealth { catalog_source_ref: Reference::to(loaded.source), healthy, last_updated: draft.now }),
+            _ => Some(CatalogHealth {
+                catalog_source_ref: Reference::to(loaded.source),
+                healthy,
+                last_updated: draft.now,
+            }),
         });
     }
-    let name = |it: &CatalogHealth| format!("{}/{}", it.catalog_source_ref.namespace, it.catalog_source_ref.name);
+    let name =
+        |it: &CatalogHealth| format!("{}/{}", it.catalog_source_ref.namespace, it.catalog_source_ref.name);
     let ill: Vec<_> = all.iter().filter(|it| !it.healthy).map(name).collect();
-    if all.len() != draft.status.catalog_health.len() || !all.iter().all(|it| draft.status.catalog_health.contains(it)) {
+    if all.len() != draft.status.catalog_health.len()
+        || !all.iter().all(|it| draft.status.catalog_health.contains(it))
+    {
         draft.status.catalog_health = all;
     }
     if situation.catalogs.is_empty() {
