@@ -15,13 +15,28 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::TLS13;
 use rustls::{ALL_VERSIONS, ServerConfig, SupportedCipherSuite};
 
-use crate::Flags;
 use crate::client_certificate::CheckedLater;
 use crate::reloading::Reloading;
+use crate::{Flags, Resources};
 
 impl ResolvesServerCert for Reloading<CertifiedKey, 2> {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         Some(self.get())
+    }
+}
+
+/// The API server asks for an aggregated API by its Service's name.
+#[derive(Debug)]
+struct ByName {
+    usual: Arc<dyn ResolvesServerCert>,
+    resources: Option<Arc<dyn Resources>>,
+}
+
+impl ResolvesServerCert for ByName {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let own =
+            self.resources.as_ref().zip(hello.server_name()).and_then(|(it, name)| it.certificate(name));
+        own.and_then(|pair| parse_pair(&pair).ok()).map(Arc::new).or_else(|| self.usual.resolve(hello))
     }
 }
 
@@ -31,7 +46,7 @@ pub fn provider() -> CryptoProvider {
 }
 
 /// `name` is that of the files in `--cert-dir`.
-pub fn config(flags: &Flags, name: &str) -> Result<ServerConfig> {
+pub fn config(flags: &Flags, name: &str, resources: Option<Arc<dyn Resources>>) -> Result<ServerConfig> {
     let mut provider = provider();
     let allowed = &flags.tls_cipher_suites;
     if let Some(unknown) = allowed.iter().find(|name| !name.starts_with("TLS_")) {
@@ -44,7 +59,7 @@ pub fn config(flags: &Flags, name: &str) -> Result<ServerConfig> {
     Ok(ServerConfig::builder_with_provider(provider.into())
         .with_protocol_versions(versions)?
         .with_client_cert_verifier(verifier)
-        .with_cert_resolver(certificate(flags, name)?))
+        .with_cert_resolver(Arc::new(ByName { usual: certificate(flags, name)?, resources })))
 }
 
 /// As in Go, the suites of TLS 1.3 cannot be chosen, and a name may lack its hash.
