@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, Span};
+use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle};
 
 use crate::{Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_DOCUMENT_NODES, Parsed, scalar};
 
@@ -27,7 +27,7 @@ pub(crate) fn parse(
     let mut documents = Vec::new();
     loop {
         match builder.next()? {
-            (Event::StreamEnd, _) => return Ok(documents),
+            (Event::StreamEnd { .. }, _) => return Ok(documents),
             (event, line) if event.is_node() => {
                 let value = builder.node(event, line, 0, false)?;
                 documents.push(Parsed { line, value, item_lines: std::mem::take(&mut builder.item_lines) });
@@ -48,14 +48,15 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, usize), Fault> {
-        let (event, span) =
-            self.parser.next().unwrap_or(Ok((Event::StreamEnd, Span::default()))).map_err(|error| {
-                let line = self.first_line + error.marker().line().saturating_sub(1);
-                match error.kind() {
-                    granit_parser::ErrorKind::RecursionLimitExceeded => Fault::too_deep(line),
-                    _ => Fault::new(line, format!("invalid YAML: {}", error.info())),
-                }
-            })?;
+        let next =
+            self.parser.next().ok_or_else(|| Fault::new(self.first_line, "invalid YAML: it breaks off"))?;
+        let (event, span) = next.map_err(|error| {
+            let line = self.first_line + error.marker().line().saturating_sub(1);
+            match error.kind() {
+                granit_parser::ErrorKind::RecursionLimitExceeded => Fault::too_deep(line),
+                _ => Fault::new(line, format!("invalid YAML: {}", error.info())),
+            }
+        })?;
         Ok((event, self.first_line + span.start.line().saturating_sub(1)))
     }
 
@@ -67,23 +68,23 @@ impl<'a> Builder<'a> {
         }
         let anchor = event.anchor_id();
         let value = match event {
-            Event::Scalar(text, style, _, tag) => {
+            Event::Scalar { value: text, style, tag, .. } => {
                 let tag =
                     tag.as_ref().map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
-                scalar::resolve(&text, style == ScalarStyle::Plain, tag.as_deref())
+                scalar::resolve(&text, matches!(style, ScalarStyle::Plain { .. }), tag.as_deref())
                     .map_err(|message| Fault::new(line, message))?
             }
-            Event::Alias(id) => {
+            Event::Alias { anchor_id: id, .. } => {
                 let value =
                     self.anchors.get(&id).ok_or_else(|| Fault::new(line, "an anchor contains itself"))?;
                 charge(value, line, depth, self.alias_bytes_left)?;
                 value.clone()
             }
-            Event::SequenceStart(..) | Event::MappingStart(..) if depth == MAX_DEPTH => {
+            Event::SequenceStart { .. } | Event::MappingStart { .. } if depth == MAX_DEPTH => {
                 return Err(Fault::too_deep(line));
             }
-            Event::SequenceStart(..) => self.sequence(depth + 1, is_items)?,
-            Event::MappingStart(..) => self.mapping(depth + 1)?,
+            Event::SequenceStart { .. } => self.sequence(depth + 1, is_items)?,
+            Event::MappingStart { .. } => self.mapping(depth + 1)?,
             _ => return Err(Fault::new(line, "invalid YAML: a value is missing")),
         };
         if let Some(id) = anchor {
@@ -97,7 +98,7 @@ impl<'a> Builder<'a> {
         let mut items = Vec::new();
         loop {
             let (event, line) = self.next()?;
-            if event == Event::SequenceEnd {
+            if let Event::SequenceEnd { .. } = event {
                 return Ok(items.into());
             }
             self.item_lines.extend(is_items.then_some(line));
@@ -110,10 +111,10 @@ impl<'a> Builder<'a> {
         let mut fields = Map::new();
         loop {
             let (event, key_line) = self.next()?;
-            if event == Event::MappingEnd {
+            if let Event::MappingEnd { .. } = event {
                 return Ok(fields.into());
             }
-            let is_merge = event.scalar() == Some(("<<", ScalarStyle::Plain));
+            let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = match self.node(event, key_line, depth, false)? {
                 Value::String(key) => key,
                 key @ (Value::Bool(_) | Value::Number(_)) => key.to_string(),

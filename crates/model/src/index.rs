@@ -29,11 +29,11 @@ impl Topic {
 }
 
 #[derive(Default)]
-struct Collected(SmallVec<[u8; 256]>);
+struct Collected(SmallVec<u8, 256>);
 
 impl Hasher for Collected {
     fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+        self.0.extend_from_slice_copy(bytes);
     }
 
     fn finish(&self) -> u64 {

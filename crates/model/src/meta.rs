@@ -121,7 +121,7 @@ impl OwnerReference {
 
 /// The server stores any bytes that a protobuf client sends as free text.
 fn text(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|fault| String::from_utf8_lossy(fault.as_bytes()).into_owned())
+    String::from_utf8_lossy_owned(bytes)
 }
 
 #[derive(prost::Message)]

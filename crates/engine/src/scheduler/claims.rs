@@ -22,7 +22,7 @@ pub fn needed(key: &Key, writes: &[Write]) -> Vec<Claim> {
 }
 
 #[derive(Default)]
-pub struct Claims(HashMap<Topic, SmallVec<[(TaskId, bool); 2]>>);
+pub struct Claims(HashMap<Topic, SmallVec<(TaskId, bool), 2>>);
 
 impl Claims {
     /// A running key that is in the way.

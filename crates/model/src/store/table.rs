@@ -11,7 +11,7 @@ use super::{Change, Changes, StoreId};
 use crate::index::{BY_NAMESPACE, Extractor, IndexId, UNREADABLE, namespace_entry, unreadable_entry};
 use crate::{Scope, Stored, Topic};
 
-type Entries = SmallVec<[Topic; 12]>;
+type Entries = SmallVec<Topic, 12>;
 
 pub(crate) struct Table {
     id: StoreId,
