@@ -43,7 +43,7 @@ fn taking_over_from_upstream_restarts_no_pod() {
     );
     let config =
         json!({"env": [{"name": "LEVEL", "value": "debug"}], "nodeSelector": {"kubernetes.io/os": "linux"}});
-    ns.subscribe(name, &catalog, json!({"spec": {"config": config}}));
+    let subscription = ns.subscribe(name, &catalog, merged(manual(), json!({"spec": {"config": config}})));
     let progress = json!({"currentCSV": csv_name, "installedCSV": csv_name, "state": "AtLatestKnown", "lastUpdated": "2026-01-01T00:00:00Z"});
     ns.patch_status("subscriptions", name, json!({"status": progress}));
 
@@ -110,7 +110,39 @@ fn taking_over_from_upstream_restarts_no_pod() {
     // What upstream wrote is ours to take away.
     ns.patch("subscriptions", name, json!({"spec": {"config": {"nodeSelector": null}}}));
     ns.wait_for("deployments", name, |it| it["spec"]["template"]["spec"]["nodeSelector"].is_null());
+
+    // Its plan names a ConfigMap for each manifest, and the bundle's image beside them.
+    let next = bundles[1].name();
+    let plan = json!({
+        "metadata": {"generateName": "install-", "ownerReferences": [owner_reference(&subscription)]},
+        "spec": {"clusterServiceVersionNames": [next], "approval": "Manual", "approved": false, "generation": 2},
+    });
+    let plan = create_as(
+        &ns,
+        "catalog",
+        "installplans",
+        merged(plan, json!({"apiVersion": csv["apiVersion"], "kind": "InstallPlan"})),
+    );
+    let step = |group: &str, version: &str, kind: &str, object: &str| {
+        json!({"resolving": next, "status": "Unknown", "resource": {
+            "sourceName": "own", "sourceNamespace": name, "group": group, "version": version, "kind": kind, "name": object,
+            "manifest": json!({"kind": "ConfigMap", "name": "unpacked", "namespace": name}).to_string(),
+        }})
+    };
+    let steps = [
+        step("operators.coreos.com", "v1alpha1", "ClusterServiceVersion", next),
+        step("apiextensions.k8s.io", "v1", "CustomResourceDefinition", &ns.widgets()),
+        step("", "v1", "ServiceAccount", name),
+    ];
+    let lookup = json!({
+        "path": REGISTRY.push_bundle(&bundles[1]).by_digest, "identifier": next, "replaces": csv_name,
+        "catalogSourceRef": {"name": "own", "namespace": name}, "properties": json!({"properties": bundles[1].properties()}).to_string(),
+    });
+    let status = json!({"phase": "RequiresApproval", "catalogSources": ["own"], "plan": steps, "bundleLookups": [lookup]});
+    ns.patch_status("installplans", name_of(&plan), json!({"status": status}));
     ns.offer(&bundles);
+    ns.wait_for("subscriptions", name, |it| it["status"]["installPlanRef"]["name"] == name_of(&plan));
+    ns.approve(&plan);
     ns.wait_for_csv(bundles[1].name(), "Succeeded");
     ns.wait_until_gone("csv", &csv_name);
     assert!(!ns.get("deployments", name)["spec"].to_string().contains("OLD"));

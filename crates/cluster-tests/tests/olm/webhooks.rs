@@ -159,12 +159,12 @@ fn an_api_service_and_a_conversion_webhook_are_registered() {
     let v1 = definition["spec"]["versions"][0].take();
     definition["spec"]["versions"] = json!([v1, merged(v1.clone(), json!({"name": "v2", "storage": false}))]);
     let api = json!({"name": "gadgets", "group": group, "version": "v1", "kind": "Gadget", "deploymentName": name, "containerPort": pod.port});
-    let bundle = ns.bundle("1.0.0").with(definition).patched(json!({"spec": {
+    let bundle = ns.bundle("1.0.0").with(definition.clone()).patched(json!({"spec": {
         "installModes": [{"type": "AllNamespaces", "supported": true}], "apiservicedefinitions": {"owned": [api]},
         "webhookdefinitions": [merged(webhook(&ns, &pod, "ConversionWebhook"), json!({"conversionCRDs": [ns.widgets()]}))],
     }}));
     ns.add_group(json!({}));
-    ns.subscribe(name, &ns.offer(&[bundle]), json!({}));
+    ns.subscribe(name, &ns.offer(std::slice::from_ref(&bundle)), json!({}));
     pod.mount(&ns.wait_for("secrets", &pod.secret(), |_| true));
     ns.wait_for_csv(&ns.csv("1.0.0"), "Succeeded");
     assert_eq!(ns.request("GET", &format!("/apis/{group}/v1"), Value::Null).code, 200);
@@ -176,10 +176,18 @@ fn an_api_service_and_a_conversion_webhook_are_registered() {
         ns.request("GET", &format!("{}/w", path("v2")), Value::Null).body["converted"] == true
     });
 
-    ns.delete("subscriptions", name);
-    ns.delete("csv", &ns.csv("1.0.0"));
+    // The next version converts nothing, and says so.
+    let definition = merged(definition, json!({"spec": {"conversion": {"strategy": "None"}}}));
+    let next = json!({"metadata": {"name": ns.csv("2.0.0")}, "spec": {"version": "2.0.0", "webhookdefinitions": null}});
+    ns.offer(&[bundle.clone(), bundle.with(definition).patched(next)]);
+    ns.wait_for_csv(&ns.csv("2.0.0"), "Succeeded");
+    assert_eq!(ns.get("crd", &ns.widgets())["spec"]["conversion"]["strategy"], "None");
     ns.wait_until_gone("csv", &ns.csv("1.0.0"));
+    assert!(ns.find("apiservices", &format!("v1.{group}")).is_some());
+
+    ns.delete("subscriptions", name);
+    ns.delete("csv", &ns.csv("2.0.0"));
+    ns.wait_until_gone("csv", &ns.csv("2.0.0"));
     assert!(ns.find("apiservices", &format!("v1.{group}")).is_none());
     assert!(ns.within("kube-system").find("rolebindings", &format!("{}-auth-reader", pod.service)).is_none());
-    assert_eq!(ns.get("crd", &ns.widgets())["spec"]["conversion"]["strategy"], "None");
 }

@@ -75,6 +75,15 @@ impl CsvSpec {
         self.crds.required.iter().chain(&self.api_services.required)
     }
 
+    /// The CRDs that its webhooks convert.
+    pub fn converted(&self) -> impl Iterator<Item = &String> {
+        self.webhooks.iter().flat_map(|it| &it.conversion_crds)
+    }
+
+    pub fn converts(&self, definition: &str) -> bool {
+        self.converted().any(|it| it == definition)
+    }
+
     pub fn supports(&self, mode: &str) -> bool {
         self.install_modes.iter().any(|it| it.kind == mode && it.supported)
     }

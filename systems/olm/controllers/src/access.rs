@@ -7,8 +7,10 @@ use evenkeel_olm_api::{ApiDescription, Csv, Phase};
 use evenkeel_olm_catalog::Api;
 use serde_json::{Value, json};
 
+use crate::groups::Group;
 use crate::kinds::{API_SERVICE, CRD};
 use crate::rbac::{self, ClusterRole};
+use crate::tenant::proof_of;
 use crate::works::{RUNNER, Works};
 use crate::{Settings, names};
 
@@ -24,13 +26,19 @@ pub fn aggregation_label(api: &Api, level: &str) -> String {
 
 pub fn plan(_: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     let Some(csv) = world.at::<Csv>(key).filter(|it| it.status.now.phase == Phase::Succeeded) else { return };
-    let mut works = Works::new(world, RUNNER, world.memory());
+    let Ok(group) = Group::of(world, &key.namespace) else { return };
+    let (mut works, proof) = (Works::new(world, RUNNER, world.memory()), proof_of(csv));
     let defined = csv.spec.crds.owned.iter().map(|it| (it, Key::new(CRD, "", &it.name)));
-    let served =
-        csv.spec.api_services.owned.iter().map(|it| (it, Key::new(API_SERVICE, "", &it.api_service_name())));
+    // A dot in the plural would name some other group's resource.
+    let served = csv.spec.api_services.owned.iter().filter(|it| it.plural_and_group().1 == it.group);
+    let served = served.map(|it| (it, Key::new(API_SERVICE, "", &it.api_service_name())));
     let mut seen = std::collections::HashSet::new();
     for (api, owner) in defined.chain(served).filter(|(api, _)| seen.insert((&api.name, &api.version))) {
-        if let Some(owner) = world.lifecycle(&owner).ok().flatten().filter(|it| !it.meta().is_deleting()) {
+        if let Some(owner) = world.metadata(&owner).ok().flatten().filter(|it| !it.meta().is_deleting()) {
+            // A CSV can say that it owns any API, and these roles give it to every namespace's admins.
+            let is_proven = names::belongs_to(owner.meta(), csv)
+                || proof.as_ref().is_some_and(|it| owner.meta().labels.contains(it));
+            works.act_as(group.user.as_deref().filter(|_| !is_proven));
             keep(&mut works, api, owner);
         }
     }

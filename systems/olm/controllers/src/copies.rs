@@ -7,10 +7,10 @@ use evenkeel_model::{
     Action, Condition, Index, Key, Object, Plan, Scope, Stored, StringMap, Trigger, Urgency, View, World,
 };
 use evenkeel_olm_api::marks::{COMPONENT, COPIED_FROM, TARGETS};
-use evenkeel_olm_api::{Csv, CsvCopy, OlmConfig, Phase, Stage};
+use evenkeel_olm_api::{Csv, CsvCopy, OlmConfig, OperatorGroup, Phase, Stage};
 use serde_json::{Value, json};
 
-use crate::groups::Group;
+use crate::groups::{self, Group};
 use crate::kinds::NAMESPACE;
 use crate::rbac::{self, Binding, Role};
 use crate::works::{RUNNER, Works};
@@ -42,7 +42,11 @@ struct Memory {
 }
 
 pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
-    let (source, copies) = (world.at::<Csv>(key), world.find(&BY_ORIGINAL, "", &key.to_string()));
+    if groups::is_blind(world, &key.namespace) {
+        return;
+    }
+    let (source, mut copies) = (world.at::<Csv>(key), world.find(&BY_ORIGINAL, "", &key.to_string()));
+    copies.retain(|it| settings.watches(&it.meta.namespace));
     let group = Group::of(world, &key.namespace).ok();
     let member = source.zip(group.as_ref()).filter(|(it, _)| csv::is_member(it));
     let wanted = member.map(|(_, group)| targets(settings, world, group)).unwrap_or_default();
@@ -56,6 +60,7 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
         plan.delete(*copy).urgency(Urgency::Status);
     }
     if !plan.actions.is_empty() {
+        plan.confirm::<OperatorGroup>(Scope::namespace(&key.namespace));
         return plan.confirm::<Csv>(Scope::object(&key.namespace, &key.name));
     }
     let Some((source, group)) = member else { return };

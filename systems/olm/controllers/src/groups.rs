@@ -23,6 +23,11 @@ pub struct Group<'c> {
     pub user: Option<String>,
 }
 
+/// While namespaces cannot be listed, every group would seem to have lost its targets.
+pub fn is_blind(world: &World, namespace: &str) -> bool {
+    world.lifecycle(&Key::new(NAMESPACE, "", namespace)).is_err()
+}
+
 /// A namespace's one group, or else a reason and a message.
 pub fn only<'c>(
     world: &World<'c>,
@@ -117,6 +122,9 @@ struct Memory {
 }
 
 pub fn plan(_: &Settings, world: &World, key: &Key, plan: &mut Plan) {
+    if is_blind(world, &key.namespace) {
+        return;
+    }
     let memory = world.memory::<Memory>();
     let Some(object) = world.at::<OperatorGroup>(key) else { return clear_away(world, key, memory, plan) };
     let (group, tenant) = (Group::new(world, object), Tenant::read(world, &key.namespace));
@@ -127,9 +135,8 @@ pub fn plan(_: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     let mut works = Works::new(world, RUNNER, memory.map(|it| &it.ledger));
     // A plan's CSVs come one by one, and are better counted once.
     if tenant.plans.iter().all(|it| !it.is_running()) {
-        let members = tenant.csvs.iter().filter(|it| csv::is_member(it));
         let mut apis: BTreeSet<_> =
-            members.flat_map(|it| it.spec.owned()).map(|it| it.api().to_string()).collect();
+            tenant.csvs.iter().flat_map(|it| csv::granted_apis(world, it, &tenant, &group)).collect();
         let listed: BTreeSet<_> = listed_apis(object).map(str::to_owned).collect();
         if object.spec.static_provided_apis {
             apis = listed;

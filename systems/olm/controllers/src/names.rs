@@ -54,6 +54,13 @@ pub fn component(package: &str, namespace: &str) -> String {
     format!("{COMPONENT}{}", name[..name.floor_char_boundary(LONGEST)].trim_end_matches(['.', '_', '-']))
 }
 
+/// [`component`], as proof that an object is this namespace's. A tenant chooses its package's name,
+/// and one so long that it is cut short could spell anybody's label.
+pub fn proof(package: &str, namespace: &str) -> Option<String> {
+    Some(component(package, namespace))
+        .filter(|label| !package.is_empty() && label.starts_with(&format!("{COMPONENT}{package}.")))
+}
+
 pub fn components(meta: &Meta) -> impl Iterator<Item = &str> {
     meta.labels.iter().map(|(label, _)| label).filter(|label| label.starts_with(COMPONENT))
 }

@@ -2,12 +2,14 @@
 
 use evenkeel_model::{Condition, Conditions, Key, Object, Plan, Trigger, World};
 use evenkeel_olm_api::Csv;
-use evenkeel_olm_catalog::{Property, Version};
+use evenkeel_olm_api::marks::PROPERTIES;
+use evenkeel_olm_catalog::Version;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::Settings;
 use crate::kinds::{CLUSTER_OPERATOR, CLUSTER_VERSION};
-use crate::tenant::properties_of;
 
 pub fn triggers(settings: &Settings) -> Vec<Trigger> {
     settings.status_names.iter().map(|name| Trigger::Always(Key::new(CLUSTER_OPERATOR, "", name))).collect()
@@ -58,15 +60,28 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     }
 }
 
+/// A property as it was written, since the number 4.20 would be read as 4.2.
+#[derive(Deserialize)]
+struct Spelt<'a> {
+    r#type: String,
+    #[serde(borrow)]
+    value: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Listed<'a> {
+    #[serde(borrow)]
+    properties: Vec<Spelt<'a>>,
+}
+
 /// Why an operator keeps the cluster from its next minor version.
 fn objection(csv: &Object<Csv>, current: &Version) -> Option<String> {
-    let declared = || serde_json::from_str::<Vec<Property>>(csv.meta.annotations.get("olm.properties")?).ok();
-    let mut properties = properties_of(csv).into_iter().chain(declared()).flatten();
-    let limit = properties.find(|it| it.kind == "olm.maxOpenShiftVersion")?.value;
-    let (limit, name) = (
-        limit.as_str().map_or_else(|| limit.to_string(), str::to_owned),
-        format!("{}/{}", csv.meta.namespace, csv.meta.name),
-    );
+    let annotation = |name| csv.meta.annotations.get(name).unwrap_or_default();
+    let declared = serde_json::from_str::<Vec<Spelt>>(annotation("olm.properties"));
+    let listed = serde_json::from_str::<Listed>(annotation(PROPERTIES)).map(|it| it.properties);
+    let mut properties = declared.into_iter().chain(listed).flatten();
+    let limit = properties.find(|it| it.r#type == "olm.maxOpenShiftVersion")?.value.get().trim_matches('"');
+    let name = format!("{}/{}", csv.meta.namespace, csv.meta.name);
     match limit.parse::<Version>() {
         Ok(Version(most)) => ((most.major, most.minor) <= (current.0.major, current.0.minor))
             .then(|| format!("{name} supports OpenShift up to {}.{}", most.major, most.minor)),

@@ -47,9 +47,13 @@ impl<'c> Tenant<'c> {
             .find(|it| it.spec.replaces == *name && it.meta.name != *name && !it.meta.is_deleting())
     }
 
-    /// The end of the chain of replacements. A circle ends anywhere.
+    /// The chain of replacements, from this CSV on. A circle ends anywhere.
+    pub fn line(&self, csv: &'c Object<Csv>) -> impl Iterator<Item = &'c Object<Csv>> {
+        std::iter::successors(Some(csv), |it| self.successor(it)).take(self.csvs.len())
+    }
+
     pub fn newest(&self, csv: &'c Object<Csv>) -> &'c Object<Csv> {
-        std::iter::successors(Some(csv), |it| self.successor(it)).take(self.csvs.len()).last().unwrap_or(csv)
+        self.line(csv).last().unwrap_or(csv)
     }
 
     /// Whether they are the same, or one replaces the other in some steps.
@@ -83,8 +87,13 @@ impl<'c> Tenant<'c> {
     }
 }
 
-pub fn properties_of(csv: &Object<Csv>) -> Option<Vec<Property>> {
+fn properties_of(csv: &Object<Csv>) -> Option<Vec<Property>> {
     Property::from_annotation(csv.meta.annotations.get(PROPERTIES)?).ok()
+}
+
+/// The label of what was installed with a CSV. Its own labels prove nothing: a tenant may set them.
+pub fn proof_of(csv: &Object<Csv>) -> Option<String> {
+    crate::names::proof(&operator_of(csv).package, &csv.meta.namespace)
 }
 
 /// A CSV as the resolver sees it.

@@ -62,7 +62,13 @@ pub fn keep(works: &mut Works, source: &Object<CatalogSource>, server: Option<&S
         let ports = [json!({"name": "grpc", "port": PORT, "targetPort": PORT})];
         let metadata = json!({"labels": {MANAGED: "true"}, "ownerReferences": [names::reference(source)]});
         let service = json!({"metadata": metadata, "spec": {"selector": selector(source), "ports": ports}});
-        works.ensure(&Desired::new(SERVICE, namespace, &server.service, service));
+        let service = Desired::new(SERVICE, namespace, &server.service, service);
+        let live = works.world.lifecycle(&service.key).ok().flatten();
+        // Taken over, it would be deleted with the CatalogSource.
+        if live.is_some_and(|it| it.meta().owners.iter().all(|owner| owner.uid != source.meta.uid)) {
+            return works.fail(&service.key, "it exists, and belongs to something else");
+        }
+        works.ensure(&service);
         if current.is_none() {
             works.write(&Key::of::<CatalogPod>(namespace, &server.pod), |plan| {
                 plan.create::<CatalogPod>(namespace, &server.pod, server.body.clone());

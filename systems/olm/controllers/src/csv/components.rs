@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Context;
 use super::deployments::{self, Placement};
-use super::endpoints::Endpoints;
+use super::endpoints::{Endpoints, withdraw};
 use crate::kinds::{API_SERVICE, NAMESPACE, ailment};
 use crate::names;
 use crate::rbac::{self, Binding, ClusterBinding, ClusterRole, Role};
@@ -31,8 +31,15 @@ pub struct Survey {
 pub fn keep<'c>(context: &Context<'_, 'c>, works: &mut Works<'_, 'c>) -> Survey {
     let mut survey = Survey::default();
     keep_condition(context, works);
+    // Taking away is done with our own rights, so that an account without them cannot keep anything.
+    withdraw(context, works);
+    if !context.group.is_global() {
+        narrow_roles(context, works);
+    }
     works.act_as(context.group.user.as_deref());
-    widen_roles(context, works);
+    if context.group.is_global() {
+        widen_roles(context, works);
+    }
     for source in &context.csv.spec.install.spec.deployments {
         let endpoints = Endpoints::of(context, source);
         let issued = endpoints.as_ref().map(|it| it.prepare(works));
@@ -113,21 +120,8 @@ fn keep_condition(context: &Context, works: &mut Works) {
     ));
 }
 
-/// An operator that serves all namespaces has its Roles in all, and loses that when its group narrows.
-fn widen_roles(context: &Context, works: &mut Works) {
-    let (world, csv) = (context.world, context.csv);
-    let (roles, bindings) = rbac::own_roles(world, csv);
-    if !context.group.is_global() {
-        let wide = rbac::labelled_for::<ClusterBinding>(world, csv).into_iter();
-        for binding in wide.filter(|wide| bindings.iter().any(|it| it.meta.name == wide.meta.name)) {
-            works.plan.delete(binding);
-        }
-        let wide = rbac::labelled_for::<ClusterRole>(world, csv).into_iter();
-        return wide
-            .filter(|wide| roles.iter().any(|it| it.meta.name == wide.meta.name))
-            .for_each(|it| _ = works.plan.delete(it));
-    }
-    let metadata = json!({"labels": names::labels_under(csv)});
+/// A Role's rules, as they are in its ClusterRole.
+fn widened(rules: &[Rule]) -> Vec<Rule> {
     let words = |words: &[&str]| words.iter().map(|it| (*it).to_owned()).collect();
     let sees_namespaces = Rule {
         verbs: words(&["get", "list", "watch"]),
@@ -135,6 +129,30 @@ fn widen_roles(context: &Context, works: &mut Works) {
         resources: words(&[NAMESPACE.plural]),
         ..Rule::default()
     };
+    [rules, &[sees_namespaces]].concat()
+}
+
+/// Undoes [`widen_roles`]. It goes by the rules, since the tenant can delete the Roles.
+fn narrow_roles(context: &Context, works: &mut Works) {
+    let (world, csv, strategy) = (context.world, context.csv, &context.csv.spec.install.spec);
+    let mut roles = rbac::labelled_for::<ClusterRole>(world, csv);
+    roles.retain(|role| {
+        strategy.permissions.iter().any(|it| widened(&it.rules) == role.rules)
+            && strategy.cluster_permissions.iter().all(|it| it.rules != role.rules)
+    });
+    let mut bindings = rbac::labelled_for::<ClusterBinding>(world, csv);
+    bindings.retain(|binding| roles.iter().any(|it| it.meta.name == binding.role_ref.name));
+    if !roles.is_empty() {
+        works.plan.confirm_object(context.group.object);
+    }
+    bindings.into_iter().for_each(|it| _ = works.plan.delete(it));
+    roles.into_iter().for_each(|it| _ = works.plan.delete(it));
+}
+
+/// An operator that serves all namespaces has its Roles in all.
+fn widen_roles(context: &Context, works: &mut Works) {
+    let (csv, (roles, bindings)) = (context.csv, rbac::own_roles(context.world, context.csv));
+    let metadata = json!({"labels": names::labels_under(csv)});
     // Whoever can label a Role must not be able to replace a ClusterRole of the same name.
     let is_free = |works: &Works, kind, name: &str| {
         works
@@ -144,7 +162,7 @@ fn widen_roles(context: &Context, works: &mut Works) {
     };
     for role in roles.iter().filter(|it| is_free(works, ClusterRole::KIND, &it.meta.name)).collect::<Vec<_>>()
     {
-        let rules: Vec<_> = role.rules.iter().chain([&sees_namespaces]).collect();
+        let rules = widened(&role.rules);
         works.ensure(&Desired::new(
             ClusterRole::KIND,
             "",

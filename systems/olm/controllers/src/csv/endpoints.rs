@@ -4,11 +4,11 @@
 use evenkeel_managed::Desired;
 use evenkeel_model::{Key, Kind, Stored, View, changes_at};
 use evenkeel_olm_api::marks::MANAGED;
-use evenkeel_olm_api::{ApiDescription, Csv, DeploymentSpec, Webhook};
+use evenkeel_olm_api::{ApiDescription, Csv, DeploymentSpec, Phase, Webhook};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Context;
+use super::{Context, removal};
 use crate::certificates::{self, Issued};
 use crate::kinds::{API_SERVICE, CRD, MUTATING, SERVICE, VALIDATING};
 use crate::names;
@@ -175,7 +175,7 @@ impl<'a, 'c> Endpoints<'a, 'c> {
     /// An update takes over the old configuration, so that there are never two with different authorities.
     fn admit(&self, works: &mut Works, kind: Kind, webhook: &Webhook, client: &Value) {
         let (csv, title) = (self.context.csv, &webhook.generate_name);
-        let label = title[..title.floor_char_boundary(63)].trim_end_matches(['.', '-']);
+        let label = label_of(webhook);
         let mut all = works.world.metadata_in(kind, "").unwrap_or_default().into_iter();
         let live =
             all.find(|it| it.meta().labels.get(WEBHOOK_NAME) == Some(label) && self.is_inherited(*it, false));
@@ -191,6 +191,35 @@ impl<'a, 'c> Endpoints<'a, 'c> {
             "reinvocationPolicy": webhook.reinvocation_policy.as_ref().filter(|_| kind == MUTATING),
         }]});
         works.ensure(&Desired::new(kind, "", &live.map_or_else(fresh, |it| it.meta().name.clone()), body));
+    }
+}
+
+fn label_of(webhook: &Webhook) -> &str {
+    let title = &webhook.generate_name;
+    title[..title.floor_char_boundary(63)].trim_end_matches(['.', '-'])
+}
+
+/// Ends the calls to webhooks that the CSV, or the one that it replaces, had and it no longer has.
+pub fn withdraw(context: &Context, works: &mut Works) {
+    let Context { world, csv, tenant, .. } = *context;
+    let old = tenant.predecessor(csv).filter(|it| it.status.now.phase == Phase::Replacing);
+    let before = works.plan.actions.len();
+    for (kind, name) in [(VALIDATING, "ValidatingAdmissionWebhook"), (MUTATING, "MutatingAdmissionWebhook")] {
+        for live in world.metadata_in(kind, "").unwrap_or_default() {
+            let (meta, label) = (live.meta(), live.meta().labels.get(WEBHOOK_NAME));
+            let is_dropped =
+                csv.spec.webhooks.iter().all(|it| it.kind != name || Some(label_of(it)) != label);
+            let is_ours = old.into_iter().chain([csv]).any(|it| names::belongs_to(meta, it));
+            if is_ours && label.is_some() && is_dropped && !meta.is_deleting() {
+                works.plan.delete(live).if_unchanged();
+            }
+        }
+    }
+    for name in old.iter().flat_map(|it| it.spec.converted()).filter(|it| !csv.spec.converts(it)) {
+        removal::stop_converting(world, csv, name, &mut works.plan);
+    }
+    if works.plan.actions.len() > before {
+        works.plan.confirm_object(csv);
     }
 }
 

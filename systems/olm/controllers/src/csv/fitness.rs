@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use evenkeel_model::{Index, Object, World};
-use evenkeel_olm_api::marks::TARGETS;
 use evenkeel_olm_api::{Csv, CsvSpec, OperatorGroup, Phase, Webhook};
 
 use super::{Context, deployments};
 use crate::groups::{Group, listed_apis};
 use crate::kinds::items;
+use crate::tenant::Tenant;
 
 pub const GROUP_CONFLICT: &str = "InterOperatorGroupOwnerConflict";
 pub const STATIC_APIS: &str = "CannotModifyStaticOperatorGroupProvidedAPIs";
@@ -58,6 +58,19 @@ pub fn check(context: &Context) -> Result<(), Objection> {
         }
     }
     spec.owned().try_for_each(|it| check_claim(context, &it.api().to_string()))
+}
+
+/// The APIs that a CSV owns and has no better rival for. Its group's annotation records them.
+pub fn granted_apis<'c>(
+    world: &World<'c>,
+    csv: &'c Object<Csv>,
+    tenant: &Tenant<'c>,
+    group: &Group<'c>,
+) -> Vec<String> {
+    let (context, owned) = (Context { world, csv, tenant, group }, csv.spec.owned());
+    let apis: Vec<_> = owned.map(|it| it.api().to_string()).collect();
+    let is_granted = is_member(csv) && apis.iter().all(|api| check_claim(&context, api).is_ok());
+    if is_granted { apis } else { Vec::new() }
 }
 
 fn check_modes(spec: &CsvSpec, group: &Group) -> Result<(), Objection> {
@@ -136,7 +149,8 @@ fn webhook_fault(spec: &CsvSpec, webhook: &Webhook) -> Option<&'static str> {
     })
 }
 
-/// Of two providers for the same namespaces, the one that runs wins, and then the older.
+/// Of two providers for the same namespaces, the one whose group has recorded the API wins,
+/// then the one that runs, and then the older.
 fn check_claim(context: &Context, api: &str) -> Result<(), Objection> {
     let Context { world, csv, tenant, group, .. } = *context;
     let own = &*csv.meta.namespace;
@@ -146,16 +160,12 @@ fn check_claim(context: &Context, api: &str) -> Result<(), Objection> {
             format!("OperatorGroup {} has fixed APIs, and {api} is not among them", group.object.meta.name),
         ));
     }
-    let overlaps = |home: &str, targets: &[&str]| {
-        let is_ours =
-            |it: &&str| it.is_empty() || *it == own || group.targets.iter().any(|target| target == it);
-        group.is_global() || targets.iter().chain([&home]).any(is_ours)
+    let overlaps = |home: &String, targets: &[String]| {
+        let is_ours = |it: &String| it.is_empty() || it == own || group.targets.contains(it);
+        group.is_global() || targets.iter().chain([home]).any(is_ours)
     };
     for other in world.find(&BY_STATIC_API, "", api).into_iter().filter(|it| it.meta.namespace != own) {
-        if overlaps(
-            &other.meta.namespace,
-            &other.status.namespaces.iter().map(String::as_str).collect::<Vec<_>>(),
-        ) {
+        if overlaps(&other.meta.namespace, &other.status.namespaces) {
             let name = format!("{}/{}", other.meta.namespace, other.meta.name);
             return Err((
                 GROUP_CONFLICT,
@@ -164,11 +174,12 @@ fn check_claim(context: &Context, api: &str) -> Result<(), Objection> {
         }
     }
     for rival in world.find(&BY_OWNED_API, "", api).into_iter().filter(|it| it.meta.uid != csv.meta.uid) {
-        let (home, name) = (&*rival.meta.namespace, &rival.meta.name);
-        let targets: Vec<_> =
-            rival.meta.annotations.get(TARGETS).into_iter().flat_map(|it| it.split(',')).collect();
-        let competes = if home == own { !tenant.are_kin(csv, rival) } else { overlaps(home, &targets) };
-        if competes && precedes(world, rival, csv) {
+        let (home, name) = (&rival.meta.namespace, &rival.meta.name);
+        // The rival's annotations say the same, but its tenant may be able to edit those.
+        let Ok(theirs) = Group::of(world, home) else { continue };
+        let competes =
+            if home == own { !tenant.are_kin(csv, rival) } else { overlaps(home, &theirs.targets) };
+        if competes && precedes(world, api, (rival, &theirs), (csv, group)) {
             return Err(match home == own {
                 true => (OWNER_CONFLICT, format!("{name} already provides {api} in this namespace")),
                 false => {
@@ -180,11 +191,15 @@ fn check_claim(context: &Context, api: &str) -> Result<(), Objection> {
     Ok(())
 }
 
-fn precedes(world: &World, rival: &Object<Csv>, csv: &Object<Csv>) -> bool {
-    let runs = |it| !deployments::of(world, it).is_empty();
-    let rank = |it: &Object<Csv>, runs: bool| (!runs, it.meta.created, it.meta.uid.clone());
+type Claimant<'a, 'c> = (&'a Object<Csv>, &'a Group<'c>);
+
+fn precedes(world: &World, api: &str, rival: Claimant, own: Claimant) -> bool {
+    let rank = |(csv, group): Claimant| {
+        let is_new = listed_apis(group.object).all(|it| it != api);
+        (is_new, deployments::of(world, csv).is_empty(), csv.meta.created, csv.meta.uid.clone())
+    };
     // One that lost before stays behind, or the two would take turns.
-    let has_lost = csv.status.now.phase == Phase::Failed
-        && [OWNER_CONFLICT, GROUP_CONFLICT].contains(&&*csv.status.now.reason);
-    is_member(rival) && (has_lost || rank(rival, runs(rival)) < rank(csv, runs(csv)))
+    let stage = &own.0.status.now;
+    let has_lost = stage.phase == Phase::Failed && [OWNER_CONFLICT, GROUP_CONFLICT].contains(&&*stage.reason);
+    is_member(rival.0) && (has_lost || rank(rival) < rank(own))
 }

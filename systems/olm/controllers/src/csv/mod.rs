@@ -16,16 +16,16 @@ use std::time::Duration;
 
 use components::Survey;
 pub use deployments::of as deployments_of;
-pub use endpoints::api_service;
+pub use endpoints::{Converted, api_service};
 use evenkeel_managed::Ledger;
 use evenkeel_model::{Key, Object, Plan, Time, View, World};
 use evenkeel_olm_api::marks::{self, CLEANUP_FINALIZER, GROUP_NAME, GROUP_NAMESPACE, TARGETS, UNINSTALL};
-use evenkeel_olm_api::{Csv, CsvSpec, OperatorCondition, Phase, Subscription};
-pub use fitness::is_member;
+use evenkeel_olm_api::{Csv, CsvSpec, OperatorCondition, OperatorGroup, Phase, Subscription};
+pub use fitness::{granted_apis, is_member};
 use serde_json::{Value, json};
 use stages::Stages;
 
-use crate::groups::Group;
+use crate::groups::{self, Group};
 use crate::kinds::API_SERVICE;
 use crate::tenant::Tenant;
 use crate::works::{RUNNER, Works};
@@ -69,7 +69,10 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
         return removal::finalize(world, csv, plan);
     }
     let (tenant, group) = (&Tenant::read(world, &key.namespace), Group::of(world, &key.namespace));
-    if world.is_incomplete() || relabel(csv, tenant, group.as_ref().ok(), plan) {
+    if groups::is_blind(world, &key.namespace)
+        || world.is_incomplete()
+        || relabel(csv, tenant, group.as_ref().ok(), plan)
+    {
         return;
     }
     let mut stages = Stages::new(csv, world.now());
@@ -134,7 +137,7 @@ fn gives_way<'c>(
     plan: &mut Plan,
 ) -> bool {
     let (phase, next) = (stages.phase(), tenant.successor(csv));
-    let heir = if fails_forward { next.map(|it| tenant.newest(it)) } else { next };
+    let heir = tenant.line(csv).skip(1).find(|it| it.status.now.phase == Phase::Succeeded);
     match (phase, next) {
         (Phase::Replacing | Phase::Deleting, None) => {
             stages.enter(Phase::Pending, "NeedsReinstall", "the CSV that was to replace it is gone");
@@ -144,18 +147,16 @@ fn gives_way<'c>(
             plan.delete(csv);
         }
         (Phase::Replacing, Some(_)) => {
-            // One in the middle of a chain has stepped aside, which it does only after succeeding.
-            let has_taken_over = |it: &&Object<Csv>| {
-                it.status.now.phase == Phase::Succeeded
-                    || (!fails_forward && it.status.now.phase == Phase::Replacing)
-            };
-            if let Some(heir) = heir.filter(has_taken_over).filter(|_| tenant.predecessor(csv).is_none()) {
+            // The oldest goes first, so that the chain stays whole.
+            if let Some(heir) = heir.filter(|_| tenant.predecessor(csv).is_none()) {
                 stages.enter(Phase::Deleting, "Replaced", format!("{} has taken over", heir.meta.name));
             }
         }
         (_, Some(next))
-            if (phase == Phase::Succeeded || (phase == Phase::Failed && fails_forward))
-                && objection_to_upgrade(world, csv).is_none() =>
+            // One that is applied again must not take the Deployments back from its heir.
+            if (heir.is_some() && phase != Phase::Succeeded && deployments::of(world, csv).is_empty())
+                || ((phase == Phase::Succeeded || (phase == Phase::Failed && fails_forward))
+                    && objection_to_upgrade(world, csv).is_none()) =>
         {
             stages.enter(Phase::Replacing, "BeingReplaced", format!("{} is replacing it", next.meta.name));
         }
@@ -199,7 +200,7 @@ fn run(settings: &Settings, context: &Context, stages: &mut Stages, plan: &mut P
     if let Err((reason, why)) = fitness::check(context) {
         if [fitness::GROUP_CONFLICT, fitness::STATIC_APIS].contains(&reason) {
             works.plan.confirm::<Csv>(evenkeel_model::Scope::all());
-            works.plan.confirm_object(context.group.object);
+            works.plan.confirm::<OperatorGroup>(evenkeel_model::Scope::all());
             deployments::prune(context, &mut works, false);
         }
         stages.enter(Phase::Failed, reason, why);

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use evenkeel_managed::{Blueprint, Desired};
-use evenkeel_model::{Key, Object, Stored, View};
-use evenkeel_olm_api::marks::{COMPONENT, GENERATED_BY, MANAGED, PROPERTIES};
-use evenkeel_olm_api::{Csv, CsvSpec, InstallPlan, Step, StepStatus, Subscription};
+use evenkeel_model::{Key, Object, Stored, View, World};
+use evenkeel_olm_api::marks::{COMPONENT, COPIED_FROM, GENERATED_BY, MANAGED, PROPERTIES};
+use evenkeel_olm_api::{Csv, CsvCopy, CsvSpec, InstallPlan, Step, StepResource, StepStatus, Subscription};
 use evenkeel_olm_catalog::{Operator, Property};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,6 +20,7 @@ pub struct Job<'a, 'c> {
     pub plan: &'c Object<InstallPlan>,
     pub tenant: &'a Tenant<'c>,
     pub group: &'a Group<'c>,
+    pub global_namespace: &'a str,
     /// One for each step.
     pub objects: &'a [Value],
 }
@@ -44,6 +45,15 @@ pub fn package_of(csv: &Value) -> String {
     let properties =
         Property::from_annotation(csv["metadata"]["annotations"][PROPERTIES].as_str().unwrap_or_default());
     Operator::new("", &properties.unwrap_or_default()).package
+}
+
+/// Whether a new CRD would be in a group of Kubernetes, of OLM or of another server. The roles that
+/// are made for it would then be rights over something else.
+fn is_reserved(world: &World, definition: &str) -> bool {
+    let group = definition.split_once('.').unwrap_or_default().1;
+    let domains = ["k8s.io", "kubernetes.io", "openshift.io", evenkeel_olm_api::GROUP];
+    domains.iter().any(|domain| definition.ends_with(&format!(".{domain}")))
+        || world.catalog().resources().iter().any(|it| it.aggregated && it.kind.group == group)
 }
 
 impl<'c> Job<'_, 'c> {
@@ -98,21 +108,22 @@ impl<'c> Job<'_, 'c> {
         if live.is_none() {
             *mark = Mark { status: StepStatus::NotPresent, was_absent: true };
         }
-        let package = self.package(&step.resolving);
-        // As upstream has it, a scoped account needs no right to its own package's CRDs.
-        let is_own_definition = kind == CRD
-            && live.is_none_or(|it| {
-                names::components(it.meta()).any(|it| it.starts_with(&format!("{COMPONENT}{package}.")))
-            });
-        works.act_as(self.group.user.as_deref().filter(|_| !is_own_definition));
+        works.act_as(self.user_for(world, step));
 
         let is_there = if mark.status == StepStatus::WaitingForApi {
             true
         } else if kind == Csv::KIND || kind == Subscription::KIND {
             // Neither is ever overwritten, and a CSV's annotations end up on its pods.
             if live.is_none() {
+                if kind == Csv::KIND
+                    && let Some(copy) = world.at::<CsvCopy>(&key)
+                {
+                    let home = copy.meta.labels.get(COPIED_FROM).unwrap_or_default();
+                    return works.fail(&key, format!("it runs in {home}, and already serves this namespace"));
+                }
                 let body =
-                    Desired::new(kind, namespace, &key.name, self.body(step, object, &key, None)).body();
+                    Desired::new(kind, namespace, &key.name, self.body(world, step, object, &key, None))
+                        .body();
                 works.write(&key, |plan| {
                     if kind == Csv::KIND {
                         plan.create::<Csv>(namespace, &key.name, body)
@@ -126,7 +137,7 @@ impl<'c> Job<'_, 'c> {
             return works.fail(&key, format!("its owner {} has been deleted", step.resolving));
         } else {
             works
-                .ensure(&Desired::new(kind, namespace, &key.name, self.body(step, object, &key, live)))
+                .ensure(&Desired::new(kind, namespace, &key.name, self.body(world, step, object, &key, live)))
                 .is_some()
         };
         if is_there {
@@ -151,6 +162,28 @@ impl<'c> Job<'_, 'c> {
         }
     }
 
+    /// Whose rights a step is taken with. Upstream writes every CRD with its own, so an account is
+    /// usually given none on them. That is kept for the CRDs that are the operator's own.
+    pub fn user_for(&self, world: &World, step: &Step) -> Option<&str> {
+        let (user, StepResource { kind, name, source_namespace, .. }) =
+            (self.group.user.as_deref()?, &step.resource);
+        if kind != CRD.name {
+            return Some(user);
+        }
+        // A catalog of the tenant's own can give a package any name.
+        let (package, is_vetted) = (self.package(&step.resolving), source_namespace == self.global_namespace);
+        let is_own = match world.metadata(&Key::new(CRD, "", name)) {
+            Ok(None) => is_vetted || !is_reserved(world, name),
+            Ok(Some(live)) if is_vetted => {
+                names::components(live.meta()).any(|it| it.starts_with(&format!("{COMPONENT}{package}.")))
+            }
+            Ok(Some(live)) => names::proof(&package, &self.plan.meta.namespace)
+                .is_some_and(|label| names::components(live.meta()).eq([&*label])),
+            Err(_) => false,
+        };
+        (!is_own).then_some(user)
+    }
+
     fn csv_object(&self, name: &str) -> &Value {
         let mut all = self.objects.iter();
         all.find(|it| it["kind"] == Csv::KIND.name && it["metadata"]["name"] == name).unwrap_or(&Value::Null)
@@ -160,7 +193,14 @@ impl<'c> Job<'_, 'c> {
         package_of(self.csv_object(csv))
     }
 
-    fn body(&self, step: &Step, object: &Value, key: &Key, live: Option<&dyn Stored>) -> Value {
+    fn body(
+        &self,
+        world: &World,
+        step: &Step,
+        object: &Value,
+        key: &Key,
+        live: Option<&dyn Stored>,
+    ) -> Value {
         let (mut body, package) = (object.clone(), self.package(&step.resolving));
         let mut labels = names::labels([(MANAGED, "true")]);
         labels.extend(
@@ -175,14 +215,22 @@ impl<'c> Job<'_, 'c> {
         if key.kind == Csv::KIND {
             let spec = CsvSpec::deserialize(&object["spec"]).unwrap_or_default();
             json_patch::merge(&mut body, &json!({"metadata": csv::metadata(&spec, Some(self.group))}));
+            metadata["labels"][COPIED_FROM] = Value::Null;
             metadata["finalizers"] = json!([evenkeel_olm_api::marks::CLEANUP_FINALIZER]);
         } else if key.kind == Subscription::KIND {
             metadata["annotations"] = json!({GENERATED_BY: self.plan.meta.name});
         } else if key.kind == CRD {
-            // The CSV's planner points it at the operator's Service.
-            let webhooks = items(&self.csv_object(&step.resolving)["spec"]["webhookdefinitions"]);
-            if webhooks.iter().any(|it| items(&it["conversionCRDs"]).iter().any(|name| *name == key.name)) {
-                json_patch::merge(&mut body, &json!({"spec": {"conversion": null}}));
+            // The CSVs' planners set it, and half of a conversion is not valid, so it stays as it is.
+            let new = CsvSpec::deserialize(&self.csv_object(&step.resolving)["spec"]).unwrap_or_default();
+            let is_ending = object["spec"]["conversion"]["strategy"] != "Webhook"
+                && self.tenant.csvs.iter().any(|it| it.spec.converts(&key.name));
+            if new.converts(&key.name) || is_ending {
+                let old =
+                    world.document::<csv::Converted>(key).ok().flatten().unwrap_or_default().spec.conversion;
+                let kept = Some(old).filter(|it| it["strategy"] == "Webhook");
+                for conversion in [None, kept] {
+                    json_patch::merge(&mut body, &json!({"spec": {"conversion": conversion}}));
+                }
             }
         } else if key.kind.namespaced {
             // The CSV that is replaced keeps its share, in case the new one is deleted.

@@ -14,7 +14,7 @@ use apply::{Job, Mark};
 use evenkeel_managed::Ledger;
 use evenkeel_model::{Condition, Key, Object, Plan, Time, Topic, View, World};
 use evenkeel_olm_api::{
-    BundleLookup, CatalogSource, Csv, InstallPlan, PlanPhase, PlanStatus, Step, StepStatus,
+    BundleLookup, CatalogSource, Csv, InstallPlan, PlanPhase, PlanStatus, Rule, Step, StepStatus,
 };
 use evenkeel_olm_catalog::Manifests;
 use evenkeel_olm_sources::PullBundle;
@@ -124,10 +124,12 @@ fn install<'c>(
         None => progress.objects.insert(gather(settings, world, order)?).clone(),
     };
     check_still_wanted(tenant, &objects)?;
-    check_definitions(world, order, &objects, progress, plan)?;
+    let job =
+        Job { plan: order, tenant, group, global_namespace: &settings.global_namespace, objects: &objects };
+    check_definitions(world, &job, progress, plan)?;
 
     let mut works = Works::new(world, INSTALLER, Some(&progress.ledger));
-    Job { plan: order, tenant, group, objects: &objects }.run(&mut works, &mut progress.marks);
+    job.run(&mut works, &mut progress.marks);
     let (trouble, is_busy) = (works.trouble.take(), works.is_busy);
     progress.ledger = works.finish(plan);
     match (trouble, steps.iter().zip(&progress.marks).find(|(_, mark)| !mark.is_done())) {
@@ -188,19 +190,34 @@ fn check_still_wanted(tenant: &Tenant, objects: &[Value]) -> Result<(), Halt> {
     Ok(())
 }
 
-fn check_definitions(
-    world: &World,
-    order: &Object<InstallPlan>,
-    objects: &[Value],
-    progress: &mut Progress,
-    plan: &mut Plan,
-) -> Result<(), Halt> {
-    let mut result = Ok(());
-    for (at, object) in objects.iter().enumerate().filter(|(_, it)| it["kind"] == CRD.name) {
+/// Checking a CRD reads its objects with our rights and tells of them, so whoever may not change it
+/// is turned away first.
+fn check_right(world: &World, job: &Job, step: &Step) -> Result<(), Halt> {
+    let Some(user) = job.user_for(world, step) else { return Ok(()) };
+    let (name, group) = (&step.resource.name, job.group.object);
+    let [verbs, api_groups, resources, resource_names] =
+        ["patch", CRD.group, CRD.plural, name].map(|it| vec![it.to_owned()]);
+    let (held, _) = rbac::rights(world, &group.meta.namespace, &group.spec.service_account_name);
+    match rbac::shortfall(&held, &Rule { verbs, api_groups, resources, resource_names, ..Rule::default() }) {
+        Some(what) => Err(Halt::Trouble(format!(
+            "the CRD {name} is not this operator's alone, so writing it is forbidden: {user} may not {what}"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn check_definitions(world: &World, job: &Job, progress: &mut Progress, plan: &mut Plan) -> Result<(), Halt> {
+    let (order, mut result) = (job.plan, Ok(()));
+    for (at, object) in job.objects.iter().enumerate().filter(|(_, it)| it["kind"] == CRD.name) {
         let check = progress.checks.entry(at).or_insert_with(|| Some(Cursor::default()));
         let Some(cursor) = check.as_mut().filter(|_| !progress.marks[at].is_done()) else { continue };
+        check_right(world, job, &order.status.steps[at])?;
         match safety::check(world, object, &order.meta.uid, cursor) {
             Finding::Safe => *check = None,
+            Finding::Excused(why) => {
+                plan.warn(order, "CRDValidation", why);
+                *check = None;
+            }
             Finding::Unsafe(why) => return Err(Halt::Fatal(why)),
             Finding::Unknown(why) => result = Err(Halt::Trouble(why)),
             Finding::Fetching => result = result.and(Err(Halt::Busy)),

@@ -21,6 +21,8 @@ pub enum Finding {
     /// There is more to look at.
     Advanced,
     Unknown(String),
+    /// An object does not fit, but the new CRD has a webhook to convert it. Upstream trusts that too.
+    Excused(String),
     Unsafe(String),
 }
 
@@ -61,7 +63,9 @@ pub fn check(world: &World, new: &Value, occasion: &str, cursor: &mut Cursor) ->
         if let Some(fault) = checker.misfit(&version["schema"]["openAPIV3Schema"], object) {
             let place =
                 format!("{}/{}", text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
-            return Finding::Unsafe(format!(
+            let is_converted = new["spec"]["conversion"]["strategy"] == "Webhook";
+            let finding = if is_converted { Finding::Excused } else { Finding::Unsafe };
+            return finding(format!(
                 "{} {} does not fit the new schema of {name}: {}. Correct it.",
                 text(&object["kind"]),
                 place.trim_start_matches('/'),

@@ -1,6 +1,6 @@
 //! The objects that a bundle installs, and the steps that stand for them.
 
-use evenkeel_model::View;
+use evenkeel_model::{Kind, View, World};
 use evenkeel_olm_api::marks::PROPERTIES;
 use evenkeel_olm_api::{BundleLookup, Csv, CsvSpec, Permission, Step, StepResource};
 use evenkeel_olm_catalog::Manifests;
@@ -27,6 +27,11 @@ const KINDS: [(&str, &[&str]); 10] = [
         &["ConsoleYAMLSample", "ConsoleQuickStart", "ConsoleCLIDownload", "ConsoleLink", "ConsolePlugin"],
     ),
 ];
+
+pub fn served_kinds(world: &World) -> impl Iterator<Item = Kind> {
+    let all = KINDS.into_iter().flat_map(|(group, names)| names.iter().map(move |name| (group, name)));
+    all.filter_map(|(group, name)| Some(world.catalog().find(group, name)?.kind))
+}
 
 /// `None` for a kind that is not supported.
 pub fn rank(step: &Step) -> Option<(usize, usize)> {
@@ -104,7 +109,7 @@ fn grant(csv: &str, namespace: &str, permission: &Permission, is_wide: bool) -> 
         (binding_kind, rbac::binding(&metadata, role_kind, &name, &[rbac::account(namespace, account)])),
     ];
     objects.extend((account != "default").then(|| (ACCOUNT, json!({"metadata": {"name": account}}))));
-    let typed = |(kind, mut object): (evenkeel_model::Kind, Value)| {
+    let typed = |(kind, mut object): (Kind, Value)| {
         (object["apiVersion"], object["kind"]) = (kind.api_version().into(), kind.name.into());
         object
     };

@@ -1,3 +1,5 @@
+mod tenants;
+
 use std::time::Duration;
 
 use evenkeel_model::{Key, Plan, Scene, Verb};
@@ -12,6 +14,7 @@ fn plan(scene: &mut Scene, controller: &str, key: &Key) -> Plan {
     let settings = Settings {
         unhealthy_grace: Duration::from_secs(30),
         status_names: vec!["olm".into()],
+        global_namespace: "olm".into(),
         release_version: "4.18.3".into(),
         ..Settings::default()
     };
@@ -42,6 +45,10 @@ fn with_csv(scene: &mut Scene, name: &str, patch: &Value) -> Key {
 
 fn status(plan: &Plan) -> &Value {
     plan.reports.first().map_or(&Value::Null, |it| &it.body()["status"])
+}
+
+fn deleted(plan: &Plan) -> Vec<&str> {
+    plan.actions.iter().filter(|it| it.verb() == Verb::Delete).map(|it| &*it.target.name).collect()
 }
 
 fn serve_components(scene: &mut Scene) {
@@ -196,6 +203,80 @@ fn a_csv_is_deleted_only_for_a_successor_that_has_succeeded() {
 }
 
 #[test]
+fn a_csv_steps_aside_for_an_heir_that_runs_and_goes_for_no_other() {
+    let mut scene = Scene::default();
+    let old = with_csv(&mut scene, "a.v1", &json!({}));
+    let middle = with_csv(
+        &mut scene,
+        "a.v2",
+        &json!({"spec": {"replaces": "a.v1"}, "status": {"phase": "Succeeded"}}),
+    );
+    let plan = plan_csv(&mut scene, &old);
+    assert_eq!((status(&plan)["phase"].as_str(), plan.actions.len()), (Some("Replacing"), 0));
+
+    [&old, &middle].into_iter().for_each(|it| scene.change(it, &json!({"status": {"phase": "Replacing"}})));
+    with_csv(&mut scene, "a.v3", &json!({"spec": {"replaces": "a.v2"}, "status": {"phase": "Failed"}}));
+    assert!(plan_csv(&mut scene, &old).is_quiet());
+}
+
+#[test]
+fn a_webhook_that_the_csv_no_longer_has_is_withdrawn() {
+    let mut scene = Scene::default();
+    let key = with_csv(&mut scene, "a.v1", &json!({}));
+    for (name, namespace) in [("own", "default"), ("other", "elsewhere")] {
+        let mut labels = names::owner_labels(key.kind, namespace, "a.v1");
+        labels.insert("olm.webhook-description-generate-name".into(), "w".into());
+        scene.put_kind(crate::kinds::MUTATING, json!({"metadata": {"name": name, "labels": labels}}));
+    }
+    serve_components(&mut scene);
+    assert_eq!(deleted(&plan_csv(&mut scene, &key)), ["own"]);
+}
+
+#[test]
+fn a_csv_that_goes_turns_off_its_own_conversions() {
+    let mut scene = Scene::default();
+    let key = with_csv(
+        &mut scene,
+        "a.v1",
+        &json!({"spec": {"webhookdefinitions": [{"conversionCRDs": ["own", "other"]}]}}),
+    );
+    scene.change(
+        &key,
+        &json!({"metadata": {"deletionTimestamp": scene.now, "finalizers": [marks::CLEANUP_FINALIZER]}}),
+    );
+    for (name, namespace) in [("own", "default"), ("other", "elsewhere")] {
+        let conversion = json!({"webhook": {"clientConfig": {"service": {"namespace": namespace}}}});
+        scene.put_kind(
+            crate::kinds::CRD,
+            json!({"metadata": {"name": name}, "spec": {"conversion": conversion}}),
+        );
+    }
+    let plan = plan(&mut scene, "olm-csvs", &key);
+    let changes = plan
+        .actions
+        .iter()
+        .map(|it| (&*it.target.name, it.body()["spec"]["conversion"]["strategy"].as_str()));
+    assert_eq!(changes.collect::<Vec<_>>(), [("own", Some("None"))]);
+}
+
+#[test]
+fn nothing_is_taken_away_while_namespaces_cannot_be_listed() {
+    let mut scene = Scene::default();
+    let key = with_csv(&mut scene, "a.v1", &json!({"status": {"phase": "Succeeded"}}));
+    scene.put::<Csv>(
+        json!({"metadata": {"name": "a.v1", "namespace": "gone", "labels": {"olm.copiedFrom": "default"}}}),
+    );
+    assert_eq!(deleted(&plan(&mut scene, "olm-copies", &key)), ["a.v1"]);
+
+    let group = Key::of::<OperatorGroup>("default", "group");
+    scene.change(&group, &json!({"spec": {"selector": {"matchLabels": {"a": "b"}}}}));
+    scene.failing.push(crate::kinds::NAMESPACE);
+    for (controller, key) in [("olm-copies", &key), ("olm-csvs", &key), ("olm-groups", &group)] {
+        assert!(plan(&mut scene, controller, key).is_quiet(), "{controller}");
+    }
+}
+
+#[test]
 fn a_role_is_widened_only_if_the_csv_asks_for_it() {
     let mut scene = Scene::default();
     let rules = |resource| json!([{"verbs": ["get"], "apiGroups": [""], "resources": [resource]}]);
@@ -221,10 +302,11 @@ fn a_role_is_widened_only_if_the_csv_asks_for_it() {
 
 #[test]
 fn an_operator_at_its_last_openshift_blocks_the_next() {
-    for (limit, is_upgradeable) in [(json!("4.18"), "False"), (json!(4.19), "True"), (json!("soon"), "False")]
+    for (limit, is_upgradeable) in
+        [(r#""4.18""#, "False"), ("4.19", "True"), ("4.20", "True"), (r#""soon""#, "False")]
     {
         let mut scene = Scene::default();
-        let properties = json!([{"type": "olm.maxOpenShiftVersion", "value": limit}]).to_string();
+        let properties = format!(r#"[{{"type": "olm.maxOpenShiftVersion", "value": {limit}}}]"#);
         with_csv(&mut scene, "a.v1", &json!({"metadata": {"annotations": {"olm.properties": properties}}}));
         let key = scene.put_kind(CLUSTER_OPERATOR, json!({"metadata": {"name": "olm"}}));
         let change = plan(&mut scene, "olm-cluster-operators", &key).actions[0].body().clone();
