@@ -38,7 +38,8 @@ fn bundle(package: &str) -> Bundle {
 
 fn in_a_cluster(bench: &Bench) -> Vec<Figure> {
     let (cluster, registry) = (bench.setup(3).start(Manager::Upstream), Registry::start());
-    let process = cluster.olm_system().program(&bench.evenkeel).flags(["--leader-elect=true"]).start();
+    // Without a lease, whose renewals would keep the cluster from ever seeming quiet.
+    let process = cluster.olm_system().program(&bench.evenkeel).start();
     cluster.wait_for_olm();
     let pair = |at| {
         [bundle(&format!("app{at}")).requires(&format!("base{at}"), "1.0.0"), bundle(&format!("base{at}"))]
@@ -46,8 +47,7 @@ fn in_a_cluster(bench: &Bench) -> Vec<Figure> {
     let bundles: Vec<_> = (0..=SAMPLES).flat_map(pair).chain(["wide", "wider"].map(bundle)).collect();
     let spec = json!({"image": registry.push_catalog("bench", &bundles), "updateStrategy": null});
     let catalog = cluster.namespace_named("olm").add_catalog("bench", spec);
-    let writes =
-        || cluster.requests_where(|it| it.is_from_evenkeel() && it.is_write() && it.resource != "leases");
+    let writes = || cluster.requests_where(|it| it.is_from_evenkeel() && it.is_write());
     let settle = || wait_until_quiet(&cluster, QUIET.mul_f64(bench.scale.min(1.0)).max(secs(3)), || ());
     let tenant = |name: &str, spec| {
         let ns = cluster.namespace_named(name);
@@ -94,7 +94,7 @@ fn in_a_cluster(bench: &Bench) -> Vec<Figure> {
     }
     let before = writes().len();
     sleep(REST.mul_f64(bench.scale.min(1.0)));
-    figures.push(Figure::count("Writes at rest, but for the lease", writes().len() - before));
+    figures.push(Figure::count("Writes at rest", writes().len() - before));
     figures.push(Figure::memory("Memory at rest", resident_kib(process.pid())));
 
     // Each new namespace gets a copy of this operator's CSV meanwhile.

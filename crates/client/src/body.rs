@@ -20,11 +20,19 @@ pub(crate) struct Body {
     pub silence_limit: Duration,
     /// How many bytes have been taken.
     pub position: usize,
+    pub warnings: Vec<String>,
 }
 
 impl Body {
     pub fn new(stream: kube::client::Body, encoding: Encoding) -> Self {
-        Self { stream, buffer: BytesMut::new(), encoding, silence_limit: TIMEOUT, position: 0 }
+        Self {
+            stream,
+            buffer: BytesMut::new(),
+            encoding,
+            silence_limit: TIMEOUT,
+            position: 0,
+            warnings: Vec::new(),
+        }
     }
 
     /// False at the end.
@@ -96,6 +104,6 @@ impl Body {
     /// Reading to the end also lets the connection be used again.
     pub async fn into_reply(mut self) -> Result<Reply, Refusal> {
         while self.fill().await? {}
-        Ok(Reply { encoding: self.encoding, bytes: self.buffer.freeze() })
+        Ok(Reply { encoding: self.encoding, bytes: self.buffer.freeze(), warnings: self.warnings })
     }
 }

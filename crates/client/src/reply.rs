@@ -14,6 +14,8 @@ pub(crate) const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
 pub struct Reply {
     pub encoding: Encoding,
     pub bytes: Bytes,
+    /// What the server warned of, such as a deprecated field.
+    pub warnings: Vec<String>,
 }
 
 impl Reply {

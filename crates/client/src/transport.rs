@@ -192,7 +192,11 @@ impl Reader {
             .into_parts();
         let is_protobuf =
             head.headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/vnd.k"));
-        let body = Body::new(body, if is_protobuf { Encoding::Protobuf } else { Encoding::Json });
+        let mut body = Body::new(body, if is_protobuf { Encoding::Protobuf } else { Encoding::Json });
+        // Each is a code, an agent and a quoted text.
+        let warnings = head.headers.get_all(http::header::WARNING).into_iter();
+        let quoted = warnings.filter_map(|it| it.as_bytes().splitn(3, |byte| *byte == b' ').nth(2));
+        body.warnings = quoted.filter_map(|it| serde_json::from_slice(it).ok()).collect();
         if head.status.is_success() {
             return Ok(body);
         }

@@ -64,7 +64,7 @@ impl Watch {
                 (event.r#type, event.object.raw)
             }
         };
-        let reply = Reply { encoding: self.body.encoding, bytes };
+        let reply = Reply { encoding: self.body.encoding, bytes, warnings: Vec::new() };
         Ok(Some(match kind.as_str() {
             "ADDED" | "MODIFIED" => WatchEvent::Changed(reply.object(&self.source)?),
             "DELETED" => WatchEvent::Deleted(reply.object(&self.source)?),

@@ -22,6 +22,7 @@ pub struct Metrics {
     requests: Family<Labels<3>, Counter>,
     request_duration: Family<Labels<2>, Histogram>,
     writes: Family<Labels<3>, Counter>,
+    warnings: Family<Named, Counter>,
     leading: Family<Labels<1>, Gauge>,
     unreadable_kinds: Counter,
     resident_bytes: Gauge,
@@ -57,6 +58,7 @@ impl Default for Metrics {
                 Family::new_with_constructor(by_doubling),
             ),
             writes: add(r, "evenkeel_writes", "Writes, by controller and result", Family::default()),
+            warnings: Family::default(),
             leading: add(r, "leader_election_master_status", "1 while we hold the lease", Family::default()),
             unreadable_kinds: add(
                 r,
@@ -82,6 +84,11 @@ impl Metrics {
 
     pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
         self.registry.lock().register(name, help, metric);
+    }
+
+    /// Counts a controller's writes that drew a warning Event. Its system gives it a name.
+    pub fn warnings(&self, controller: &'static str) -> Counter {
+        self.warnings.get_or_create(&[("name", controller)]).clone()
     }
 
     pub fn encode(&self) -> String {

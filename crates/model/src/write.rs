@@ -106,6 +106,8 @@ pub struct Write {
     pub user: Option<String>,
     pub on_success: Option<Note>,
     pub on_failure: Option<Note>,
+    /// A Warning Event, with the server's words, if it accepts the write but warns.
+    pub on_warning: Option<Note>,
     /// Facts that this outdates.
     pub outdates: Vec<Topic>,
 }
@@ -126,6 +128,7 @@ impl Write {
             user: None,
             on_success: None,
             on_failure: None,
+            on_warning: None,
             outdates: Vec::new(),
         }
     }

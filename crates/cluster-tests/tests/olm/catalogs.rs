@@ -49,7 +49,7 @@ fn a_broken_catalog_is_reported_on_itself_and_blocks_no_other() {
 }
 
 #[test]
-fn a_failed_pull_is_tried_again() {
+fn a_failed_pull_waits_as_long_as_the_group_asks() {
     let ns = Tenant::new();
     let bundle = ns.bundle("1.0.0");
     let mut documents = Bundle::catalog(std::slice::from_ref(&bundle), |it| {
@@ -58,10 +58,19 @@ fn a_failed_pull_is_tried_again() {
     let note = json!({"reference": {"schema": "olm.channel", "name": "stable"}, "message": "move on"});
     documents.push(json!({"schema": "olm.deprecations", "package": ns.name(), "entries": [note]}));
     let catalog = ns.add_catalog("own", json!({"image": REGISTRY.push_documents(ns.name(), &documents)}));
+    let pause = |length| {
+        ns.patch(
+            "operatorgroups",
+            "group",
+            annotated("operatorframework.io/bundle-unpack-min-retry-interval", length),
+        )
+    };
+    pause("1h");
     ns.subscribe(ns.name(), &catalog, json!({}));
     ns.wait_until_said(ns.name(), "BundleUnpackFailed", ns.name());
-
     let pushed = REGISTRY.push_bundle(&bundle);
+    consistently(secs(2), "the pull to pause", || ns.list("installplans", "").is_empty());
+    pause("1s");
     ns.wait_for_csv(bundle.name(), "Succeeded");
     assert!(
         text(&ns.wait_for_plan(bundle.name(), "Complete")["status"]["bundleLookups"][0]["path"])
@@ -128,4 +137,26 @@ fn an_image_without_a_file_based_catalog_is_run() {
     wait_for_state(&ns, "old", "TRANSIENT_FAILURE", "is not ready");
     ns.wait_for_condition("catalogsources", "old", "ResolvedImage", "True");
     runs_only(&push("two").digest);
+}
+
+#[test]
+fn a_failed_pull_is_tried_again() {
+    let ns = Tenant::new();
+    let bundles = [ns.bundle("1.0.0")];
+    let documents = Bundle::catalog(&bundles, |it| format!("{}/{}:1.0.0", REGISTRY.host(), it.package));
+    let catalog = ns.add_catalog("own", json!({"image": REGISTRY.push_documents(ns.name(), &documents)}));
+    ns.subscribe(ns.name(), &catalog, manual());
+    ns.wait_until_said(ns.name(), "BundleUnpackFailed", ns.name());
+    REGISTRY.push_bundle(&bundles[0]);
+    ns.wait_for_plan(bundles[0].name(), "RequiresApproval");
+}
+
+#[test]
+fn a_service_of_the_catalogs_name_is_left_alone() {
+    let ns = Tenant::new();
+    let before = ns.create(service("old"));
+    let image = REGISTRY.push(ns.name(), "v1", [("database/index.db", "")], &[]);
+    ns.add_catalog("old", json!({"image": image.by_tag}));
+    wait_for_state(&ns, "old", "TRANSIENT_FAILURE", "belongs to something else");
+    assert_eq!((ns.get("services", "old"), ns.list("pods", "").len()), (before, 0));
 }

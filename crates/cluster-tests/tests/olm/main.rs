@@ -1,6 +1,7 @@
 //! The olm system, on real servers and a real registry.
 
 mod catalogs;
+mod commands;
 mod faults;
 mod groups;
 mod health;
@@ -149,6 +150,9 @@ impl Drop for Tenant {
                 log.lines().filter(|line| line.contains(self.name()) || line.contains("ERROR")).collect();
             eprintln!("--- the log of the olm system\n{}", own[own.len().saturating_sub(20)..].join("\n"));
             eprintln!("{}", self.cluster().evenkeel(&["why", "-n", self.name()]).stdout);
+        } else if !std::thread::panicking() {
+            // Each is polled every second, which would slow the tests that are left.
+            self.request("DELETE", &self.path("catalogsources", ""), Value::Null);
         }
     }
 }

@@ -14,7 +14,9 @@ pub fn manifests(ns: &Api, namespace: &str, rest: &str) -> Reply {
 fn package_manifests_show_the_catalogs_that_a_namespace_sees() {
     let (ns, other) = (Tenant::new(), Tenant::new());
     let (name, common) = (ns.name(), format!("{}-common", ns.name()));
-    let image = REGISTRY.push_catalog(&common, &[Bundle::new(&common, "1.0.0")]);
+    let pointless =
+        merged(service("odd"), json!({"spec": {"clusterIP": "None", "sessionAffinity": "ClientIP"}}));
+    let image = REGISTRY.push_catalog(&common, &[Bundle::new(&common, "1.0.0").with(pointless)]);
     let global =
         ns.within(GLOBAL).add_catalog("common", json!({"image": image, "displayName": "For everybody"}));
     ns.offer(&[ns.bundle("1.0.0"), ns.bundle("1.1.0")]);
@@ -72,4 +74,9 @@ fn package_manifests_show_the_catalogs_that_a_namespace_sees() {
     let token = ns.kubectl(&["create", "token", "scraper"]);
     let line = format!(r#"csv_succeeded{{namespace="{name}",name="{common}.v1.0.0",version="1.0.0"}} 1"#);
     eventually("the metrics to show the CSV", || get("/metrics", token.trim()).contains(&line));
+
+    ns.wait_for_event(name_of(&ns.list("installplans", "")[0]), "AppliedWithWarnings");
+    let metrics = get("/metrics", token.trim());
+    let warnings = metrics.lines().find_map(|line| line.strip_prefix("installplan_warnings_total "));
+    assert!(warnings.is_some_and(|count| count != "0"), "{warnings:?}");
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_client::{Reply, Request};
-use evenkeel_model::{Action, Identity, Refusal, Scope, Stored, Verb, Write};
+use evenkeel_model::{Action, Identity, Refusal, Scope, Severity, Stored, Verb, Write};
 use http::Method;
 use serde_json::Value;
 
-use super::{Base, Executor, Setback, base_of, request};
+use super::{Base, Executor, Setback, base_of, event, request};
 use crate::delay::backoff;
 use crate::fence::Fence;
 use crate::mirror::surviving_panics;
@@ -85,6 +85,16 @@ impl Executor {
             let request = request.impersonating(write.user.clone());
             let reply = fence.guard(self.credentials.send(account, request)).await;
             self.metrics.wrote(identity.name, write.verb(), reply.as_ref().err());
+            if let (Ok(Reply { warnings, .. }), Some(note)) = (&reply, &write.on_warning)
+                && !warnings.is_empty()
+            {
+                self.metrics.warnings(identity.name).inc();
+                self.events.record(
+                    identity.component,
+                    event(note, Severity::Warning),
+                    Some(&warnings.join("; ")),
+                );
+            }
             reply.map(Some)
         };
         let sent = sent.await;

@@ -9,7 +9,7 @@ use clap::{Args, Parser};
 use evenkeel_client::Client;
 use evenkeel_engine::{Election, Metrics, Options, System};
 use evenkeel_kube_api::flags::duration;
-use evenkeel_olm_controllers::{Endpoint, Route, Settings};
+use evenkeel_olm_controllers::{Endpoint, INSTALLER_NAME, Route, Settings};
 use evenkeel_olm_packages::Packages;
 use evenkeel_olm_sources::Board;
 use evenkeel_serving::{Resources, Server, Site};
@@ -125,6 +125,8 @@ impl OlmFlags {
             .context("a TLS flag is wrong")?
             .flags;
         let (board, own) = (self.board.clone(), options.metrics.clone());
+        let help = "Steps of InstallPlans that the API server warned of";
+        own.register("installplan_warnings", help, own.warnings(INSTALLER_NAME));
         let site = Site {
             name: "olm",
             metrics_type: Metrics::CONTENT_TYPE,

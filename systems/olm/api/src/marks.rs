@@ -19,6 +19,7 @@ pub const GENERATED_BY: &str = "olm.generated-by";
 pub const IMAGE_TEMPLATE: &str = "olm.catalogImageTemplate";
 pub const EXCLUDE_GLOBAL: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
 pub const UNPACK_TIMEOUT: &str = "operatorframework.io/bundle-unpack-timeout";
+pub const UNPACK_PAUSE: &str = "operatorframework.io/bundle-unpack-min-retry-interval";
 
 pub const CLEANUP_FINALIZER: &str = "operators.coreos.com/csv-cleanup";
 

@@ -35,6 +35,9 @@ use evenkeel_olm_api::{CatalogSource, Csv, InstallPlan, OlmConfig, OperatorCondi
 use evenkeel_olm_sources::Board;
 pub use packages::{Endpoint, Route};
 
+/// The controller that carries out InstallPlans.
+pub const INSTALLER_NAME: &str = "olm-install-plans";
+
 #[derive(Clone, Default)]
 pub struct Settings {
     /// Every namespace sees the catalogs of this one.
@@ -107,7 +110,7 @@ pub fn controllers(settings: Settings) -> Controllers {
     let mut all: Vec<(_, _, Rules)> = vec![
         ("olm-catalogs", vec![Trigger::each::<CatalogSource>()], catalogs::plan),
         ("olm-subscriptions", subscriptions::triggers(), subscriptions::plan),
-        ("olm-install-plans", vec![Trigger::each::<InstallPlan>()], install::plan),
+        (INSTALLER_NAME, vec![Trigger::each::<InstallPlan>()], install::plan),
         ("olm-csvs", vec![Trigger::each::<Csv>()], csv::plan),
         ("olm-api-roles", vec![Trigger::each::<Csv>()], access::plan),
         ("olm-copies", copies::triggers(), copies::plan),
@@ -134,7 +137,7 @@ pub fn explainers() -> Controllers {
     let all: Vec<(_, _, Rules)> = vec![
         ("olm-catalogs", vec![Trigger::each::<CatalogSource>()], explain::catalog),
         ("olm-subscriptions", vec![Trigger::each::<Subscription>()], explain::subscription),
-        ("olm-install-plans", vec![Trigger::each::<InstallPlan>()], explain::install_plan),
+        (INSTALLER_NAME, vec![Trigger::each::<InstallPlan>()], explain::install_plan),
         ("olm-csvs", vec![Trigger::each::<Csv>()], explain::csv),
     ];
     planners(Settings::default(), all)

@@ -110,6 +110,13 @@ fn keep_condition(context: &Context, works: &mut Works) {
     let rules = json!([{
         "verbs": ["get", "update", "patch"], "apiGroups": [GROUP], "resources": ["operatorconditions"], "resourceNames": [name],
     }]);
+    // These are written with our rights, under a name that the tenant chose.
+    for key in [Role::KIND, Binding::KIND].map(|kind| Key::new(kind, namespace, name)) {
+        let live = context.world.lifecycle(&key).ok().flatten();
+        if live.is_some_and(|it| it.meta().owners.iter().all(|owner| !owner.is(OperatorCondition::KIND))) {
+            return works.fail(&key, "it exists, and belongs to something else");
+        }
+    }
     let subjects: Vec<_> = accounts.iter().map(|it| rbac::account("", it)).collect();
     works.ensure(&Desired::new(Role::KIND, namespace, name, json!({"metadata": metadata, "rules": rules})));
     works.ensure(&Desired::new(

@@ -12,16 +12,17 @@ use std::sync::Arc;
 
 use apply::{Job, Mark};
 use evenkeel_managed::Ledger;
-use evenkeel_model::{Condition, Key, Object, Plan, Time, Topic, View, World};
+use evenkeel_model::{Condition, Key, Note, Object, Plan, Stored, Time, Topic, View, World};
+use evenkeel_olm_api::marks::UNPACK_PAUSE;
 use evenkeel_olm_api::{
     BundleLookup, CatalogSource, Csv, InstallPlan, PlanPhase, PlanStatus, Rule, Step, StepStatus,
 };
 use evenkeel_olm_catalog::Manifests;
-use evenkeel_olm_sources::PullBundle;
+use evenkeel_olm_sources::{Paced, PullBundle};
 use safety::{Cursor, Finding};
 use serde_json::Value;
 
-use crate::groups::Group;
+use crate::groups::{self, Group};
 use crate::kinds::CRD;
 use crate::tenant::{Tenant, operator_of};
 use crate::works::{INSTALLER, Works};
@@ -72,6 +73,12 @@ pub fn plan(settings: &Settings, world: &World, key: &Key, plan: &mut Plan) {
     plan.report(order, &order.status, &status);
 }
 
+/// A pull that is tried again no sooner than the namespace's group allows.
+pub fn paced<P>(world: &World, namespace: &str, pull: P) -> Paced<P> {
+    let asked = groups::only(world, namespace).ok().and_then(|it| it.meta.annotations.get(UNPACK_PAUSE));
+    Paced::new(pull, asked.and_then(catalogs::parse_duration).unwrap_or_default())
+}
+
 /// A bundle's manifests, pulled with its catalog's logins. `None` until there is an answer.
 pub fn bundle(
     settings: &Settings,
@@ -85,7 +92,9 @@ pub fn bundle(
         return Some(Err(format!("this namespace sees no CatalogSource {}/{}", from.namespace, from.name)));
     };
     Some(match catalogs::access(settings, world, source, &lookup.path)? {
-        Ok(image) => world.poll(PullBundle(image))?.map_or_else(|why| Err(why.to_string()), Clone::clone),
+        Ok(image) => world
+            .poll(paced(world, namespace, PullBundle(image)))?
+            .map_or_else(|why| Err(why.to_string()), Clone::clone),
         Err(why) => Err(why),
     })
 }
@@ -131,6 +140,10 @@ fn install<'c>(
     let mut works = Works::new(world, INSTALLER, Some(&progress.ledger));
     job.run(&mut works, &mut progress.marks);
     let (trouble, is_busy) = (works.trouble.take(), works.is_busy);
+    for write in &mut works.plan.actions {
+        let (subject, text) = ((order as &dyn Stored).into(), format!("{}: ", write.target));
+        write.on_warning = Some(Note { subject, reason: "AppliedWithWarnings", text, appends_detail: true });
+    }
     progress.ledger = works.finish(plan);
     match (trouble, steps.iter().zip(&progress.marks).find(|(_, mark)| !mark.is_done())) {
         (Some((object, why)), _) => Err(Halt::Trouble(format!("{object}: {why}"))),

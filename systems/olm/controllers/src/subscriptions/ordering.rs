@@ -136,6 +136,10 @@ fn pinned(
         Ok(access) if access.reference().digest().is_none() => access,
         settled => return Some(settled.map(|_| image.to_owned())),
     };
-    let digest = situation.world.poll(Resolve::new(access.clone()))?;
+    let digest = situation.world.poll(install::paced(
+        situation.world,
+        situation.namespace,
+        Resolve::new(access.clone()),
+    ))?;
     Some(digest.map(|it| access.at(it.clone()).reference().to_string()).map_err(ToString::to_string))
 }

@@ -164,3 +164,12 @@ fn widened_rights_are_taken_back_even_without_their_role() {
     assert_eq!(deleted(&plan), ["wide", "wide"]);
     assert!(plan.actions.iter().all(|it| it.verb() != Verb::Delete || it.user.is_none()));
 }
+
+#[test]
+fn a_role_that_has_the_csvs_name_is_not_taken_over() {
+    let mut scene = Scene::default();
+    let key = tenant(&mut scene, "a", &json!({}));
+    scene.put::<Role>(json!({"metadata": {"name": "a.v1"}}));
+    let message = status(&settle(&mut scene, &key))["message"].clone();
+    assert_eq!(message, "Role default/a.v1: it exists, and belongs to something else");
+}
