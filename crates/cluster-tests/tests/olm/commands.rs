@@ -9,7 +9,7 @@ fn start_takes_upstreams_flags() {
     let (ns, global) = (Tenant::on(&APART), APART.namespace());
     let watched = format!("{},{}", ns.name(), global.name());
     let _olm = APART
-        .version_command(&["olm", "start"])
+        .admin_command(&["olm", "start"])
         .flags(["--namespace", global.name(), "--watchedNamespaces", &watched, "--writeStatusName", ""])
         .flags([
             "--interval=1m",

@@ -33,8 +33,12 @@ impl Cluster {
         self.version_command(&["run"]).flags(["--systems=version", "--leader-elect=false"])
     }
 
-    /// It has the manager's credentials, which are audited and pass a proxy, and an admin's rights.
     pub fn version_command(&self, subcommand: &'static [&'static str]) -> ManagerCommand<'_> {
+        self.admin_command(subcommand).flags(loopback_flags())
+    }
+
+    /// It has the manager's credentials, which are audited and pass a proxy, and an admin's rights.
+    pub fn admin_command(&self, subcommand: &'static [&'static str]) -> ManagerCommand<'_> {
         let group = "rbac.authorization.k8s.io";
         self.apply(json!({
             "apiVersion": format!("{group}/v1"), "kind": "ClusterRoleBinding", "metadata": {"name": "manager-as-admin"},
@@ -47,7 +51,7 @@ impl Cluster {
             "spec": {"resourceAttributes": {"verb": "*", "group": "*", "resource": "*"}},
         });
         eventually("the manager to be an admin", || manager.create(&review)["status"]["allowed"] == true);
-        self.command(subcommand).flags(loopback_flags())
+        self.command(subcommand)
     }
 }
 
