@@ -41,7 +41,8 @@ impl Formula {
         let mut formula =
             Self { solver: BasicSolver::default(), chosen: Vec::new(), switches: Vec::new(), deadline };
         formula.solver.cb_mut().set_stop(move || Instant::now() > deadline);
-        formula.chosen = graph.nodes.iter().map(|_| formula.variable()).collect();
+        formula.chosen =
+            graph.nodes.iter().map(|_| Lit::new(formula.solver.new_var(lbool::FALSE, true), true)).collect();
 
         let mut is_needed = Vec::new();
         for (id, need) in graph.needs.iter().enumerate() {
@@ -56,6 +57,16 @@ impl Formula {
             needs.into_iter().for_each(|need| formula.add(None, [!chosen, is_needed[need]]));
             graph.nodes[node].seats.iter().for_each(|seat| rivals[*seat].push(chosen));
         }
+        // Whichever option a root takes, it fills the seats that they all have. Propagation cannot see that.
+        for need in graph.needs[..graph.roots].iter().filter(|_| !has_switches) {
+            let options: HashSet<_> = need.options.iter().map(|(node, _)| formula.chosen[*node]).collect();
+            let seats = need.options.first().into_iter().flat_map(|(node, _)| &graph.nodes[*node].seats);
+            for seat in
+                seats.filter(|it| need.options.iter().all(|(node, _)| graph.nodes[*node].seats.contains(it)))
+            {
+                rivals[*seat].iter().filter(|it| !options.contains(it)).for_each(|it| formula.assert(!*it));
+            }
+        }
         // Most APIs have the same rivals as their package.
         let mut seen = HashSet::default();
         for (seat, rivals) in rivals.iter().enumerate().filter(|(_, it)| it.len() > 1 && seen.insert(*it)) {
@@ -65,8 +76,9 @@ impl Formula {
         formula
     }
 
+    /// One that is false unless something implies it. A guess at it would only lead to conflicts.
     fn variable(&mut self) -> Lit {
-        Lit::new(self.solver.new_var(lbool::FALSE, true), true)
+        Lit::new(self.solver.new_var(lbool::FALSE, false), true)
     }
 
     fn switch(&mut self, rule: Rule, is_wanted: bool) -> Option<Lit> {

@@ -29,6 +29,11 @@ pub fn choose(graph: &mut Graph) -> Result<Vec<Pick>, Stuck> {
         return Ok(picks);
     }
     let mut formula = Formula::new(graph, false);
+    // What follows from the rules without any search is usually enough.
+    (picks, is_whole) = walk(graph, |node| formula.rules_out(node));
+    if is_whole {
+        return Ok(picks);
+    }
     match formula.solve(&[]) {
         Verdict::Possible => {}
         Verdict::Impossible(_) => return Err(Stuck::Impossible),
