@@ -57,23 +57,39 @@ impl Formula {
             needs.into_iter().for_each(|need| formula.add(None, [!chosen, is_needed[need]]));
             graph.nodes[node].seats.iter().for_each(|seat| rivals[*seat].push(chosen));
         }
-        // Whichever option a root takes, it fills the seats that they all have. Propagation cannot see that.
-        for need in graph.needs[..graph.roots].iter().filter(|_| !has_switches) {
-            let options: HashSet<_> = need.options.iter().map(|(node, _)| formula.chosen[*node]).collect();
-            let seats = need.options.first().into_iter().flat_map(|(node, _)| &graph.nodes[*node].seats);
-            for seat in
-                seats.filter(|it| need.options.iter().all(|(node, _)| graph.nodes[*node].seats.contains(it)))
-            {
-                rivals[*seat].iter().filter(|it| !options.contains(it)).for_each(|it| formula.assert(!*it));
-            }
-        }
         // Most APIs have the same rivals as their package.
         let mut seen = HashSet::default();
         for (seat, rivals) in rivals.iter().enumerate().filter(|(_, it)| it.len() > 1 && seen.insert(*it)) {
             let switch = formula.switch(Rule::Seat(seat), has_switches);
             formula.at_most_one(switch, rivals);
         }
+        if !has_switches {
+            formula.reserve_seats(graph, &is_needed, &rivals);
+        }
         formula
+    }
+
+    /// A need that is certain fills the seats that all its options have, whichever it takes.
+    /// Propagation cannot see that, and a search for it is slow in a large catalog.
+    fn reserve_seats(&mut self, graph: &Graph, is_needed: &[Lit], rivals: &[Vec<Lit>]) {
+        let mut open: Vec<NeedId> = (0..graph.needs.len()).collect();
+        while self.solver.simplify() {
+            let is_certain =
+                |id: &mut NeedId| *id < graph.roots || self.solver.value_lvl_0(is_needed[*id]) == lbool::TRUE;
+            let certain: Vec<_> = open.extract_if(.., is_certain).collect();
+            if certain.is_empty() {
+                return;
+            }
+            for need in certain.into_iter().map(|id| &graph.needs[id]) {
+                let options: HashSet<_> = need.options.iter().map(|(node, _)| self.chosen[*node]).collect();
+                let mut seats = need.options.iter().map(|(node, _)| &graph.nodes[*node].seats);
+                for seat in
+                    seats.next().into_iter().flatten().filter(|it| seats.clone().all(|all| all.contains(it)))
+                {
+                    rivals[*seat].iter().filter(|it| !options.contains(it)).for_each(|it| self.assert(!*it));
+                }
+            }
+        }
     }
 
     /// One that is false unless something implies it. A guess at it would only lead to conflicts.
@@ -111,8 +127,10 @@ impl Formula {
         self.add(None, [fact]);
     }
 
-    pub fn rules_out(&self, node: NodeId) -> bool {
-        self.solver.value_lvl_0(self.chosen[node]) == lbool::FALSE
+    /// Tells which nodes the facts so far rule out, without any search.
+    pub fn ruled_out(&mut self) -> impl Fn(NodeId) -> bool {
+        self.solver.simplify();
+        |node| self.solver.value_lvl_0(self.chosen[node]) == lbool::FALSE
     }
 
     pub fn solve(&mut self, assumptions: &[Lit]) -> Verdict {

@@ -30,7 +30,7 @@ pub fn choose(graph: &mut Graph) -> Result<Vec<Pick>, Stuck> {
     }
     let mut formula = Formula::new(graph, false);
     // What follows from the rules without any search is usually enough.
-    (picks, is_whole) = walk(graph, |node| formula.rules_out(node));
+    (picks, is_whole) = walk(graph, formula.ruled_out());
     if is_whole {
         return Ok(picks);
     }
@@ -55,7 +55,7 @@ pub fn choose(graph: &mut Graph) -> Result<Vec<Pick>, Stuck> {
         let wrong = *steps.get(good).ok_or(Stuck::Impossible)?;
         steps[..good].iter().copied().chain([!wrong]).for_each(|fact| formula.assert(fact));
         sure += good;
-        (picks, is_whole) = walk(graph, |node| formula.rules_out(node));
+        (picks, is_whole) = walk(graph, formula.ruled_out());
     }
     Ok(picks)
 }
