@@ -9,9 +9,8 @@ use crate::wait::{patience, retry};
 /// The `evenkeel` that was built along with this test.
 pub fn evenkeel_program() -> PathBuf {
     let test = std::env::current_exe().expect("this program's path");
-    let program = test.ancestors().nth(2).expect("a target folder").join("evenkeel");
-    assert!(program.is_file(), "{} is missing: run `cargo build` first", program.display());
-    program
+    let mut candidates = test.ancestors().map(|folder| folder.join("evenkeel"));
+    candidates.find(|it| it.is_file()).expect("evenkeel in the target folder: run `cargo build` first")
 }
 
 /// How a program ended, and what it printed.
