@@ -13,6 +13,7 @@ mod metrics;
 mod mirror;
 mod planning;
 mod run;
+mod runtime;
 mod scheduler;
 mod shadow;
 mod subscriptions;
@@ -22,6 +23,7 @@ pub use executor::Rate;
 pub use explain::{Explainer, Finding, Findings};
 pub use metrics::Metrics;
 pub use run::{Options, System, run};
+pub use runtime::runtime;
 pub use shadow::{PendingWrite, Shadow};
 
 /// Why the engine stopped, in words for an admin.

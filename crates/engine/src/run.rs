@@ -17,6 +17,7 @@ use crate::executor::Executor;
 use crate::fence::Fence;
 use crate::mirror::{Known, Mirror};
 use crate::planning::Planning;
+use crate::runtime::gather_news_for;
 use crate::scheduler::Scheduler;
 use crate::{Election, Error, Metrics, Rate};
 
@@ -99,6 +100,7 @@ pub async fn run(
             }
             scheduler.turn(&mut known, std::mem::take(&mut finished))
         };
+        gather_news_for(scheduler.gathering_time());
         // Lets replies and watch events arrive, so that the next turn takes them in together.
         tokio::task::yield_now().await;
         tokio::select! {

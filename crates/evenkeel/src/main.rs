@@ -47,11 +47,17 @@ enum Command {
     Olm(Box<olm::Olm>),
 }
 
-// One thread is enough for the busiest control plane, and costs the least.
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
+    let result = evenkeel_engine::runtime().map_err(Into::into).and_then(|it| it.block_on(run_command()));
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn run_command() -> anyhow::Result<ExitCode> {
     let stand_in = controller_manager::ControllerManager::if_invoked().map(Command::ControllerManager);
-    let result = match stand_in.unwrap_or_else(|| Cli::parse().command) {
+    match stand_in.unwrap_or_else(|| Cli::parse().command) {
         Command::Up(command) => command.run().await,
         Command::Run(command) => command.run().await,
         Command::Shadow(command) => Ok(command.run().await),
@@ -60,9 +66,5 @@ async fn main() -> ExitCode {
         Command::ClusterVersion(command) => command.run().await,
         Command::Release(command) => command.run().await,
         Command::Olm(command) => command.run().await,
-    };
-    result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    }
 }

@@ -5,7 +5,6 @@ use std::thread;
 use evenkeel_client::{Client, Connection};
 use evenkeel_engine::{Options, System};
 use evenkeel_sandbox::{ControlPlane, simulation};
-use tokio::runtime::Builder;
 use tokio::sync::oneshot;
 
 /// Dropping it ends the simulation.
@@ -29,9 +28,7 @@ impl Simulation {
                 evenkeel_engine::run(client, vec![system], options, async { drop(stopped.await) }).await;
             outcome.expect("the simulation to keep running");
         };
-        thread::spawn(|| {
-            Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(run())
-        });
+        thread::spawn(|| evenkeel_engine::runtime().expect("a runtime").block_on(run()));
         control_plane.wait_for_objects(simulation::registered_objects(nodes)).expect("the simulated nodes");
         Self { _stop: stop }
     }

@@ -4,6 +4,7 @@ mod claims;
 mod lane;
 mod queue;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +34,8 @@ const MAX_PLANS_PER_CONTROLLER: usize = 64;
 const SMALL_STORE: usize = 300;
 /// How long planning may keep watches and leases from running.
 const TIME_SLICE: Duration = Duration::from_millis(5);
+const GATHERING: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_millis(20);
+const WAIT_PER_GATHERING: u32 = 4;
 
 /// What a key has in hand. Most keys have nothing.
 #[derive(Default)]
@@ -150,6 +153,13 @@ impl Scheduler {
         };
         let next_plan = if self.planning.has_queued() { Some(now) } else { self.planning.next_timer() };
         next_plan.into_iter().chain(next_start).min()
+    }
+
+    /// How long news may gather: a small part of what the server is making our plans wait anyway.
+    pub fn gathering_time(&self) -> Option<Duration> {
+        let waited: Duration = self.running.values().map(|it| it.started.elapsed()).sum();
+        let time = waited / MAX_PLANS_AT_ONCE as u32 / WAIT_PER_GATHERING;
+        (time >= *GATHERING.start()).then(|| time.min(*GATHERING.end()))
     }
 
     fn queue_name(&self, id: TaskId) -> &'static str {

@@ -14,7 +14,8 @@ use crate::planning::TaskId;
 const MERGEABLE_PER_SECOND: f64 = 4.0;
 const MERGEABLE_BURST: u32 = 24;
 pub const LONGEST_STATUS_DELAY: Duration = Duration::from_secs(10);
-const LONGEST_ENDPOINT_DELAY: Duration = Duration::from_secs(2);
+/// For endpoint additions and the steps of a rollout.
+const LONGEST_CHANGE_DELAY: Duration = Duration::from_secs(5);
 /// Every so many turns go to whatever has waited longest, so that nothing starves.
 const TURNS_PER_OLDEST: u64 = 8;
 
@@ -92,7 +93,7 @@ impl Queue {
         let since = earlier.unwrap_or(now);
         let slot = if class.mergeable {
             let delay =
-                if class.urgency == Urgency::Status { LONGEST_STATUS_DELAY } else { LONGEST_ENDPOINT_DELAY };
+                if class.urgency == Urgency::Status { LONGEST_STATUS_DELAY } else { LONGEST_CHANGE_DELAY };
             self.deferred.insert((since + delay, id));
             Slot::Deferred(since + delay)
         } else {
