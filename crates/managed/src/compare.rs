@@ -20,11 +20,21 @@ pub struct Manager {
 pub fn is_current(manager: Manager, live: &Value, desired: &Value) -> bool {
     let owned = ownership::applied_by(manager.name, live, desired["apiVersion"].as_str().unwrap_or_default());
     covers(live, desired, owned, false)
+        && has_every_key(live, desired)
         && owned.is_none_or(|owned| !has_leftovers(owned, desired) && owns_object(owned, desired))
 }
 
-/// Whoever changes a field takes it over. That shows an addition inside an atomic value, which
-/// would otherwise pass for a default.
+/// In these maps, unlike in a struct, an empty text is not the same as none.
+fn has_every_key(live: &Value, desired: &Value) -> bool {
+    ["/metadata/labels", "/metadata/annotations", "/data"].into_iter().all(|map| {
+        let wanted = desired.pointer(map).and_then(Value::as_object).into_iter().flatten();
+        let held = live.pointer(map).unwrap_or(&Value::Null);
+        wanted.filter(|(_, text)| *text == "").all(|(key, _)| held.get(key).is_some())
+    })
+}
+
+/// Whoever changes or removes a field takes it from us. That shows an addition inside an atomic
+/// value, which would otherwise pass for a default, and the loss of a `false` that Go does store.
 fn owns_object(owned: &Fields, desired: &Value) -> bool {
     let parts = desired.as_object().into_iter().flatten();
     parts
@@ -34,12 +44,21 @@ fn owns_object(owned: &Fields, desired: &Value) -> bool {
 
 fn owns(owned: Option<&Fields>, desired: &Value) -> bool {
     match (owned, desired) {
-        (None, desired) => is_zero(desired),
+        (None, desired) => is_hollow(desired),
         (Some(whole), _) if whole.is_empty() => true,
         (Some(owned), Value::Object(fields)) => (fields.iter())
             .all(|(name, field)| owns(owned.get(&format!("f:{name}")).and_then(Value::as_object), field)),
         (Some(owned), Value::Array(items)) => items.iter().all(|item| owns(item_fields(owned, item), item)),
         _ => true,
+    }
+}
+
+/// It has no value to own.
+fn is_hollow(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_hollow),
+        other => other.is_null(),
     }
 }
 

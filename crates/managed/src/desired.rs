@@ -69,6 +69,10 @@ impl Blueprint {
     pub fn new(manifest: Value) -> Result<Self, Unplaceable> {
         let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str).filter(|it| !it.is_empty());
         let api_version = text("/apiVersion").ok_or(Unplaceable::Lacks("apiVersion"))?;
+        let mut plain = manifest["stringData"].as_object().into_iter().flatten();
+        if is_secret(&manifest) && plain.any(|(_, it)| !it.is_string() && !it.is_null()) {
+            return Err(Unplaceable::Lacks("quotes around a value in stringData that is not text"));
+        }
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         Ok(Self {
             group: group.to_owned(),
@@ -151,9 +155,13 @@ impl Desired {
     }
 }
 
+fn is_secret(body: &Value) -> bool {
+    body["apiVersion"] == "v1" && body["kind"] == "Secret"
+}
+
 /// Takes out what is not ours to say, and what would never read back as it was written.
 fn cleaned(mut body: Value) -> Value {
-    if body["apiVersion"] == "v1" && body["kind"] == "Secret" {
+    if is_secret(&body) {
         let plain = body.get_mut("stringData").map(Value::take).unwrap_or_default();
         for (field, text) in plain.as_object().into_iter().flatten() {
             let encoded = BASE64_STANDARD.encode(text.as_str().unwrap_or_default());
@@ -171,23 +179,26 @@ fn cleaned(mut body: Value) -> Value {
     if let Some(annotations) = body["metadata"].get_mut("annotations").and_then(Value::as_object_mut) {
         annotations.remove(APPLIED);
     }
-    tidy(&mut body);
+    tidy("", &mut body);
     body
 }
 
-fn tidy(value: &mut Value) {
+fn tidy(parent: &str, value: &mut Value) {
     match value {
         Value::Object(fields) => {
             // Somebody else fills these in, and would be fought over an empty one.
-            let is_placeholder =
-                |name: &str, it: &Value| matches!(name, "caBundle" | "clusterIP") && it == "";
+            let is_placeholder = |name: &str, it: &Value| {
+                matches!(name, "caBundle" | "clusterIP")
+                    && it == ""
+                    && !matches!(parent, "data" | "labels" | "annotations")
+            };
             fields.retain(|name, field| !field.is_null() && !is_placeholder(name, field));
             if let Some(Value::Array(variables)) = fields.get_mut("env") {
                 drop_overridden(variables);
             }
-            fields.values_mut().for_each(tidy);
+            fields.iter_mut().for_each(|(name, field)| tidy(name, field));
         }
-        Value::Array(items) => items.iter_mut().for_each(tidy),
+        Value::Array(items) => items.iter_mut().for_each(|item| tidy(parent, item)),
         _ => {}
     }
 }

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use crate::Manager;
 use crate::compare::{Fields, has_leftovers};
 
+const ROLLING: &str = "f:rollingUpdate";
+
 fn entries(live: &Value) -> impl Iterator<Item = &Value> {
     live["metadata"]["managedFields"].as_array().into_iter().flatten()
 }
@@ -64,8 +66,22 @@ pub fn is_intruded(manager: Manager, live: &Value, path: &[&str], desired: &Valu
         .any(|entry| seize(&mut entry.clone(), path, desired).is_some())
 }
 
-/// The patch that hands the manager its predecessors' fields, and what others added below
-/// `exclusive`, if there are any. The next apply then removes those that are not desired.
+/// The step to a workload's strategy, if it is to stop rolling. An apply would keep the settings
+/// for rolling, which are defaults or somebody else's, and be refused for them.
+fn abandoned_strategy(live: &Value, desired: &Value) -> Option<String> {
+    let stops_rolling = |field: &&str| {
+        let wanted = &desired["spec"][field];
+        wanted["type"].as_str().is_some_and(|kind| kind != "RollingUpdate")
+            && wanted["rollingUpdate"].is_null()
+            && live["spec"][field]["rollingUpdate"].is_object()
+    };
+    let field = ["strategy", "updateStrategy"].into_iter().find(stops_rolling)?;
+    (desired["apiVersion"] == "apps/v1").then(|| format!("f:{field}"))
+}
+
+/// The patch that hands the manager its predecessors' fields, what others added below `exclusive`
+/// and an abandoned strategy's settings, if there are any. The next apply then removes those that
+/// are not desired.
 pub fn takeover(
     manager: Manager,
     live: &Value,
@@ -73,6 +89,7 @@ pub fn takeover(
     desired: &Value,
 ) -> Option<Value> {
     let (mut fields, mut kept, mut gained) = (json!({}), Vec::new(), false);
+    let strategy = abandoned_strategy(live, desired);
     for mut entry in entries(live).cloned() {
         let comparable = is_comparable(&entry, live);
         if is_apply_by(&entry, manager.name) || (comparable && is_predecessor(&entry, manager)) {
@@ -86,7 +103,14 @@ pub fn takeover(
             gained = true;
             json_patch::merge(&mut fields, &taken);
         }
+        let theirs =
+            strategy.as_ref().and_then(|step| entry.pointer_mut(&format!("/fieldsV1/f:spec/{step}")));
+        gained |= theirs.and_then(|it| it.as_object_mut()?.remove(ROLLING)).is_some();
         kept.push(entry);
+    }
+    if let Some(step) = strategy.filter(|step| fields["f:spec"][step][ROLLING].is_null()) {
+        gained = true;
+        json_patch::merge(&mut fields, &json!({"f:spec": {step: {ROLLING: {}}}}));
     }
     kept.push(json!({
         "manager": manager.name, "operation": "Apply", "apiVersion": live["apiVersion"],

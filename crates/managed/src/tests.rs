@@ -108,3 +108,29 @@ fn what_others_fill_in_is_not_desired() {
     });
     assert_eq!(Blueprint::new(role).unwrap().body(), expected);
 }
+
+#[test]
+fn a_false_or_an_empty_text_that_was_removed_is_drift() {
+    let wanted = desired(json!({"immutable": false}));
+    let without = |fields| live(json!({}), "us", "Apply", fields);
+    assert!(is_current(MANAGER, &without(json!({"f:immutable": {}})), &wanted), "Go left it out");
+    assert!(!is_current(MANAGER, &without(json!({})), &wanted));
+
+    for wanted in [
+        json!({"metadata": {"labels": {"k": ""}}}),
+        json!({"metadata": {"annotations": {"k": ""}}}),
+        json!({"data": {"caBundle": ""}}),
+    ] {
+        let by_predecessor = |body| live(body, "old", "Update", json!({}));
+        assert!(is_current(MANAGER, &by_predecessor(wanted.clone()), &desired(wanted.clone())));
+        assert!(!is_current(MANAGER, &by_predecessor(json!({})), &desired(wanted.clone())), "{wanted}");
+    }
+}
+
+#[test]
+fn a_password_that_is_not_text_is_refused_and_not_shown() {
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"pin": 4711}});
+    let why = Blueprint::new(secret).unwrap_err().to_string();
+    assert!(why.contains("stringData") && !why.contains("4711"), "{why}");
+}
