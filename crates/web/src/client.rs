@@ -147,7 +147,7 @@ fn next_url(from: &Url, location: &str) -> Result<Url, Refusal> {
 }
 
 /// Without the user, password and query, any of which may be a credential.
-pub(crate) fn shown(url: &Url) -> String {
+pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use evenkeel_model::{Pending, Probe, Refusal};
 
-pub use client::{Client, Response, is_loopback};
+pub use client::{Client, Response, is_loopback, shown};
 pub use network::Network;
 pub use url::Url;
 
@@ -110,7 +110,7 @@ impl Probe for Get {
 
 impl fmt::Debug for Get {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "GET {}", Url::parse(&self.url).map(|url| client::shown(&url)).unwrap_or_default())
+        write!(f, "GET {}", Url::parse(&self.url).map(|url| shown(&url)).unwrap_or_default())
     }
 }
 

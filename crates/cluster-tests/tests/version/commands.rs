@@ -94,6 +94,9 @@ fn render_fills_in_the_templates_that_a_bootstrap_node_needs() {
         .file("manifests/0000_00_a_.yaml", &template)
         .file("bootstrap/b.yaml", &template);
     let payload = payload.file("manifests/0000_00_other_.yaml", template.replace("self-managed", "other"));
+    let deletion =
+        template.replace("annotations: {", "annotations: {release.openshift.io/delete: \"true\", ");
+    let payload = payload.file("manifests/0000_00_deleted_.yaml", deletion);
     let (root, output) = (payload.write(&folder.path().join("in")), folder.path().join("out"));
     let command = || {
         let mut command = Command::new(evenkeel_program());
@@ -125,10 +128,12 @@ fn start_takes_upstreams_command_line_and_serves_its_metrics() {
         format!("--serving-key-file={}", pki.serving_key.display()),
     ]);
     let process = command
+        .flags(["--tls-curve-preferences=29,23"])
         .flags(["--enable-auto-update=false", "--v=2", "--always-enable-capabilities=Ingress"])
         .start();
     // The installer makes this, as it does for upstream's operator.
     let spec = json!({"clusterID": "00000000-0000-4000-8000-000000000000", "capabilities": {"baselineCapabilitySet": "None"}});
+    let spec = merged(spec, json!({"upstream": "http://me:hunter2@127.0.0.1:1/graph?key=hunter2"}));
     stage.create(json!({"apiVersion": "config.openshift.io/v1", "kind": "ClusterVersion", "metadata": {"name": "version"}, "spec": spec}));
     stage.wait_for_release("4.1.0");
     Operators::report(&stage, "start-a", "4.1.0", Some("the disk is full"));
@@ -165,6 +170,11 @@ fn start_takes_upstreams_command_line_and_serves_its_metrics() {
         expected.iter().filter(|line| !metrics.contains(*line)).collect::<Vec<_>>()
     };
     eventually_eq(missing, [""; 0]);
+    let metrics = scrape(&["--oauth2-bearer", token.trim()]);
+    assert!(
+        metrics.contains("cluster_version_available_updates") && !metrics.contains("hunter2"),
+        "{metrics}"
+    );
     assert!(!scrape(&[]).contains("cluster_version"), "a stranger may not read them");
     assert_eq!(process.stop(), 0);
 }

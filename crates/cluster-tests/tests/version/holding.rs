@@ -72,6 +72,48 @@ fn drift_is_repaired_and_other_peoples_keys_stay() {
 }
 
 #[test]
+fn changes_that_an_apply_alone_would_miss_or_be_refused_for_are_made() {
+    let stage = Stage::take("subtle");
+    let placed = |object| merged(object, json!({"metadata": {"namespace": "subtle"}}));
+    let payload = |version, strategy: Value| {
+        let pod = json!({"spec": {"automountServiceAccountToken": false}});
+        let workload = json!({"spec": {"replicas": null, "strategy": strategy, "template": pod}});
+        let binding = json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding",
+            "metadata": {"name": "app", "labels": {"empty": ""}}, "roleRef": {"kind": "Role", "name": "none"},
+        });
+        let objects = [
+            merged(deployment("app", 1), workload),
+            merged(service("app"), json!({"spec": {"ports": [{"name": "web", "port": 80}]}})),
+            binding,
+        ];
+        objects.into_iter().fold(stage.payload(version), |payload, it| payload.with(90, "x", placed(it)))
+    };
+    let assert_undone = |resource, change: Value| {
+        let body = |it: &Value| json!([it["metadata"]["labels"], it["spec"], it["subjects"]]);
+        let original = body(&stage.get(resource, "app"));
+        assert_ne!(body(&stage.patch(resource, "app", change)), original);
+        stage.wait_for(resource, "app", |it| body(it) == original);
+    };
+    let _process = stage.install(&payload("4.1.0", Value::Null), &[]);
+    assert_undone(
+        "deployments",
+        json!({"spec": {"template": {"spec": {"automountServiceAccountToken": null}}}}),
+    );
+    assert_undone("deployments", json!({"spec": {"replicas": 0, "paused": true}}));
+    assert_undone("services", json!({"spec": {"ports": [{"name": "web", "port": 81}]}}));
+    assert_undone("services", json!({"spec": {"type": "NodePort"}}));
+    assert_undone("rolebindings", json!({"subjects": [{"kind": "User", "name": "other"}]}));
+    assert_undone("rolebindings", json!({"metadata": {"labels": null}}));
+
+    let recreate = json!({"type": "Recreate"});
+    stage.update_to(&payload("4.1.1", recreate.clone()));
+    stage.wait_for_release("4.1.1");
+    assert_eq!(stage.get("deployments", "app")["spec"]["strategy"], recreate);
+    assert_undone("deployments", json!({"spec": {"strategy": {"type": "RollingUpdate"}}}));
+}
+
+#[test]
 fn a_refused_manifest_is_named_and_holds_up_only_its_component() {
     let stage = Stage::take("refused");
     let invalid = merged(

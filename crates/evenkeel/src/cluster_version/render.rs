@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use evenkeel_model::View;
 use evenkeel_version_api::{ClusterVersion, FeatureGate};
-use evenkeel_version_payload::{Manifest, Payload, Role, Selection, TEMPLATE_FOLDER, template};
+use evenkeel_version_payload::{Manifest, Payload, Role, Selection, TEMPLATE_FOLDER, Treatment, template};
 
 use super::PayloadRoot;
 use crate::version::ProfileFlags;
@@ -92,7 +92,7 @@ impl Render {
 
     fn write<'m>(&self, folder: &str, manifests: impl Iterator<Item = &'m Manifest>) -> Result<()> {
         let mut files = BTreeMap::<_, Vec<_>>::new();
-        for manifest in manifests {
+        for manifest in manifests.filter(|manifest| manifest.treatment != Treatment::Delete) {
             if manifest.role == Role::Usurper {
                 eprintln!("warning: {} is left out: it runs upstream's operator", manifest.reference());
             } else {

@@ -46,6 +46,9 @@ pub struct Start {
     /// Limits the cipher suites of TLS 1.2
     #[arg(long, value_name = "NAMES")]
     tls_cipher_suites: Option<String>,
+    /// Unsupported: the groups are always X25519, P-256 and P-384
+    #[arg(long, value_name = "IDS")]
+    tls_curve_preferences: Option<String>,
     /// Run in a hosted control plane, where anybody who can reach the metrics may read them
     #[arg(long, value_name = "BOOL", default_value = "false", value_parser = boolean, action = ArgAction::Set)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -88,6 +91,9 @@ impl Start {
             tracing::warn!(
                 "finding Prometheus by its Service is unsupported: the name in --metrics-url is used"
             );
+        }
+        if self.tls_curve_preferences.is_some() {
+            tracing::warn!("--tls-curve-preferences is unsupported: X25519, P-256 and P-384 are used");
         }
         let serving = self.serving()?;
         ensure!(!self.release_image.is_empty(), "--release-image must not be empty");

@@ -22,6 +22,10 @@ pub struct Progress {
     /// Capabilities that the update enabled, which the definition may not allow in the status yet.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub claimed: BTreeSet<String>,
+    /// The deletions and Jobs that are done, by their manifests' digests. The cluster does not show
+    /// that once an object has been made again, or a Job has cleared itself away.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub spent: BTreeSet<u64>,
     /// When this last changed.
     pub at: Time,
 }

@@ -145,6 +145,10 @@ impl Admission<'_, '_> {
         };
         let digest = image.parse::<Reference>().ok().and_then(|reference| reference.digest().cloned());
         let digest = digest.ok_or_else(|| refused("only an image that is named by its digest can be"))?;
+        // The cluster's own keys must not stand in for a release's that are merely out of reach.
+        if self.current.is_none() && !self.status.history.is_empty() {
+            return Err(refused("the current release, which has the keys, cannot be loaded"));
+        }
         let trust = cluster::trust(self.world, self.current, self.selection).ok_or_else(|| {
             refused("neither the current release nor openshift-config-managed has a verification ConfigMap with a key")
         })?;

@@ -42,7 +42,7 @@ pub fn advance(old: &Progress, survey: &Survey, is_reconciling: bool, now: Time)
         since: old.holdups.iter().find(|it| it.object == *object).map_or(now.whole_seconds(), |it| it.since),
     });
     let holdups = if survey.is_partial { old.holdups.clone() } else { holdups.collect() };
-    let new = Progress { levels: levels.collect(), holdups, ..old.clone() };
+    let new = Progress { levels: levels.collect(), holdups, spent: survey.spent.clone(), ..old.clone() };
     if new == *old { new } else { Progress { at: now.whole_seconds(), ..new } }
 }
 

@@ -7,7 +7,7 @@ use evenkeel_model::{
     Conditions, Controller, Identity, Key, Object, Plan, Time, Topic, Trigger, Urgency, World,
 };
 use evenkeel_version_api::{ClusterOperator, ClusterVersion, Effect, HistoryEntry, NAME, Progress};
-use evenkeel_version_sources::{Post, Posted};
+use evenkeel_version_sources::{Post, Posted, Url, shown};
 
 use crate::Settings;
 use crate::cluster::{CONFIG, config_map};
@@ -89,7 +89,9 @@ impl Samples {
         self.operator(NAME, status.last_completed().map_or("", |entry| &entry.version), &status.conditions);
         if !spec.upstream.is_empty() || status.conditions.is_true("RetrievedUpdates") {
             let upstream = [&settings.update_service, &spec.upstream].into_iter().find(|it| !it.is_empty());
-            let labels = [("channel", &*spec.channel), ("upstream", upstream.map_or("<default>", |it| it))];
+            let upstream = upstream.map(|it| Url::parse(it).map(|url| shown(&url)).unwrap_or_default());
+            let labels =
+                [("channel", &*spec.channel), ("upstream", upstream.as_deref().unwrap_or("<default>"))];
             self.add("cluster_version_available_updates", &labels, status.available_updates.len());
         }
         for name in &status.capabilities.known_capabilities {

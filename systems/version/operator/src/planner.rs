@@ -1,5 +1,6 @@
 //! The planner of ClusterVersion `version`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use evenkeel_model::{Condition, Controller, Identity, Key, Object, Plan, Source, Trigger, View, World};
@@ -29,6 +30,8 @@ struct Memory {
     payload: Option<Arc<Payload>>,
     schedule: Option<Arc<(Basis, Schedule)>>,
     notes: Arc<Notes>,
+    /// Of `payload`. The status, which has these too, trails while there is work to do.
+    spent: BTreeSet<u64>,
     vocabulary: Vocabulary,
     local_version: Option<String>,
 }
@@ -189,7 +192,7 @@ impl Pass<'_, '_> {
         {
             return Ok(held.clone());
         }
-        (self.memory.payload, self.memory.schedule) = (None, None);
+        (self.memory.payload, self.memory.schedule, self.memory.spent) = Default::default();
         let payload = admission::retrieve(self.world, self.settings, &entry.image)?;
         if !has_version(&payload) {
             let why = format!("{} now holds {}, not {}", entry.image, payload.release.version, entry.version);
@@ -217,9 +220,11 @@ impl Pass<'_, '_> {
             Arc::new((basis, schedule))
         });
         let past_degraded = self.settings.continue_past_degraded;
+        let spent = &self.memory.spent | &progress.spent;
         let (survey, notes) =
-            Rollout::new(self.world, (payload, &schedule.1, order), past_degraded, &self.memory.notes)
+            Rollout::new(self.world, (payload, &schedule.1, order), past_degraded, &self.memory.notes, spent)
                 .walk(plan);
+        self.memory.spent.clone_from(&survey.spent);
         (self.memory.schedule, self.memory.notes) = (Some(schedule), Arc::new(notes));
         *progress = conditions::advance(progress, &survey, order == Order::Reconcile, self.world.now());
         if survey.is_complete() {

@@ -1,6 +1,6 @@
 //! Walks a schedule as far as the cluster has come, and plans the next step of each component.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use evenkeel_managed::{Desired, Keeper, Ledger, Manager, Obstacle, Standing, Unplaceable};
 use evenkeel_model::{Kind, Plan, Stored, Topic, World};
@@ -12,19 +12,6 @@ use serde_json::json;
 use crate::health::{self, Trouble, Workload};
 
 const MANAGER: Manager = Manager { name: "evenkeel-version", predecessors: &["cluster-version-operator"] };
-/// Other people's fields stay in objects of these groups. Any other's body is the release's alone.
-const MERGED_GROUPS: [&str; 10] = [
-    "",
-    "apps",
-    "batch",
-    "rbac.authorization.k8s.io",
-    "apiextensions.k8s.io",
-    "apiregistration.k8s.io",
-    "admissionregistration.k8s.io",
-    "security.openshift.io",
-    "image.openshift.io",
-    "operators.coreos.com",
-];
 
 /// What one walk hands to the next.
 #[derive(Clone, Default)]
@@ -32,8 +19,6 @@ pub struct Notes {
     ledger: Ledger,
     /// By a workload's UID and version.
     health: HashMap<Topic, Option<Trouble>>,
-    /// Deletions and Jobs that are not to be done again, by release and position.
-    spent: HashSet<Topic>,
 }
 
 #[derive(Default)]
@@ -43,6 +28,8 @@ pub struct Survey {
     pub troubles: Vec<(Level, Reference, Trouble)>,
     /// Objects that the release deletes, and that are not gone yet.
     pub deleting: Vec<Reference>,
+    /// Deletions and Jobs that are not to be done again, by their manifests' digests.
+    pub spent: BTreeSet<u64>,
     /// Whether some object is still being read, so that there may be more trouble than is listed.
     pub is_partial: bool,
     /// Whether some object has been applied, but not yet read back. Its component goes on
@@ -81,7 +68,6 @@ pub struct Rollout<'w, 'c> {
     keeper: Keeper<'w, 'c>,
     earlier: &'w Notes,
     health: HashMap<Topic, Option<Trouble>>,
-    spent: HashSet<Topic>,
     loading: Vec<Kind>,
     survey: Survey,
 }
@@ -92,27 +78,15 @@ impl<'w, 'c> Rollout<'w, 'c> {
         (payload, schedule, order): (&'w Payload, &'w Schedule, Order),
         past_degraded: bool,
         earlier: &'w Notes,
+        spent: BTreeSet<u64>,
     ) -> Self {
         // A release that is complete was applied whole, if not by us then by upstream's operator.
         let keeper = Keeper::new(world, MANAGER, Some(&earlier.ledger)).adopting(order == Order::Reconcile);
-        let (health, survey) = Default::default();
-        let spent = if order == Order::Reconcile { HashSet::new() } else { earlier.spent.clone() };
+        let (health, survey) = (HashMap::new(), Survey { spent, ..Survey::default() });
         // A server takes a second to list a new kind, which should hold up nothing else.
         let served = schedule.kinds.iter().filter_map(|(group, kind)| world.catalog().find(group, kind));
         let loading = served.map(|resource| resource.kind).filter(|kind| !world.poll_kind(*kind)).collect();
-        Self {
-            world,
-            payload,
-            schedule,
-            order,
-            past_degraded,
-            keeper,
-            earlier,
-            health,
-            spent,
-            loading,
-            survey,
-        }
+        Self { world, payload, schedule, order, past_degraded, keeper, earlier, health, loading, survey }
     }
 
     pub fn walk(mut self, plan: &mut Plan) -> (Survey, Notes) {
@@ -131,15 +105,11 @@ impl<'w, 'c> Rollout<'w, 'c> {
         }
         // No write depends on another, and neighbours of one kind are sent together.
         plan.actions.sort_by_key(|write| (write.subresource, write.target.kind, write.verb() as u8));
-        (self.survey, Notes { ledger: self.keeper.finish(), health: self.health, spent: self.spent })
+        (self.survey, Notes { ledger: self.keeper.finish(), health: self.health })
     }
 
     fn manifest(&self, step: &Step) -> &'w Manifest {
         &self.payload.manifests[step.manifest]
-    }
-
-    fn id_of(&self, step: &Step) -> Topic {
-        Topic::of((&self.payload.release.image, &self.payload.release.version, step.manifest))
     }
 
     fn series(&mut self, plan: &mut Plan, steps: &[Step], mut gate: Gate) -> Gate {
@@ -155,8 +125,8 @@ impl<'w, 'c> Rollout<'w, 'c> {
             match early.remove(&step.manifest).unwrap_or_else(|| self.visit(plan, step, gate)) {
                 Outcome::Done => {
                     let is_once = step.treatment == Treatment::Delete || manifest.role == Role::Job;
-                    if is_once && gate == Gate::Open {
-                        self.spent.insert(self.id_of(step));
+                    if is_once && gate == Gate::Open && self.order != Order::Reconcile {
+                        self.survey.spent.insert(manifest.object.digest());
                     }
                 }
                 Outcome::Checking => (gate, self.survey.is_partial) = (Gate::Unsure, true),
@@ -198,7 +168,8 @@ impl<'w, 'c> Rollout<'w, 'c> {
         };
         let desired = match placed {
             Ok(desired) if self.loading.contains(&desired.key.kind) => return Outcome::Checking,
-            Ok(desired) => exclusive(desired),
+            Ok(desired) if let Some(path) = self.manifest(step).exclusive => desired.exclusive(path),
+            Ok(desired) => desired,
             // A group that is down still has its objects.
             Err(Unplaceable::UnknownKind { api_version, .. })
                 if self.world.catalog().unavailable.contains(&api_version) =>
@@ -213,10 +184,10 @@ impl<'w, 'c> Rollout<'w, 'c> {
             }
             Err(why) => return Outcome::Troubled(invalid(why.to_string())),
         };
-        let is_spent = |rollout: &Self| rollout.spent.contains(&rollout.id_of(step));
+        let is_spent = self.survey.spent.contains(&self.manifest(step).object.digest());
         let standing = match step.treatment {
             // Only an update deletes, and once: whoever makes the object again means to have it.
-            Treatment::Delete if self.order != Order::Update || is_spent(self) => {
+            Treatment::Delete if self.order != Order::Update || is_spent => {
                 if self.world.lifecycle(&desired.key).ok().flatten().is_some_and(|it| it.meta().is_deleting())
                 {
                     self.survey.deleting.push(self.manifest(step).reference());
@@ -224,7 +195,7 @@ impl<'w, 'c> Rollout<'w, 'c> {
                 return Outcome::Done;
             }
             _ if self.manifest(step).role == Role::Job
-                && (self.order == Order::Reconcile || is_spent(self))
+                && (self.order == Order::Reconcile || is_spent)
                 && self.has_expired(&desired) =>
             {
                 return Outcome::Done;
@@ -335,14 +306,6 @@ fn unreadable(why: &str) -> Trouble {
         _ => "UpdatePayloadClusterDown",
     };
     Trouble::new(Effect::FailLater, reason, format!("cannot be checked: {why}"))
-}
-
-fn exclusive(desired: Desired) -> Desired {
-    match desired.key.kind.group {
-        "apps" => desired.exclusive(&["spec", "template", "spec"]),
-        group if MERGED_GROUPS.contains(&group) => desired,
-        _ => desired.exclusive(&[]),
-    }
 }
 
 /// Gives an operator that has not spoken yet the related objects of its manifest.

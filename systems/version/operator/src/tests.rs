@@ -2,22 +2,27 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_model::{Action, Key, Kind, Plan, Refusal, Scene, Time};
 use evenkeel_version_api::{ClusterOperator, ClusterVersion, HistoryEntry, Release, Spec, Status};
-use evenkeel_version_payload::{DEFAULT_PROFILE, Payload};
-use evenkeel_version_sources::{GraphQuery, Load, Offer, PromQlQuery};
+use evenkeel_version_payload::{DEFAULT_PROFILE, Manifest, Payload};
+use evenkeel_version_sources::{GraphQuery, Load, Offer, PromQlQuery, Verify};
 use serde_json::{Value, json};
 
 use super::*;
 
 const MAPS: Kind = Kind::namespaced("", "v1", "ConfigMap", "configmaps");
+const JOBS: Kind = Kind::namespaced("batch", "v1", "Job", "jobs");
+
+fn annotations(treatment: &str) -> Value {
+    json!({
+        "include.release.openshift.io/self-managed-high-availability": "true",
+        format!("release.openshift.io/{treatment}"): "true",
+    })
+}
 
 /// A ClusterOperator at level 10 and a ConfigMap at level 20. The image's tag is its version.
-fn payload(image: &str, operator: &str) -> Payload {
+fn payload(image: &str, operator: &str, more: &[(&'static str, Value)]) -> Payload {
     let version = image.rsplit(':').next().unwrap();
-    let annotations = json!({
-        "include.release.openshift.io/self-managed-high-availability": "true",
-        "release.openshift.io/create-only": "true",
-    });
-    let files = BTreeMap::from([
+    let annotations = annotations("create-only");
+    let mut files = BTreeMap::from([
         ("release-metadata", json!({"kind": "cincinnati-metadata-v0", "version": version})),
         ("image-references", json!({"kind": "ImageStream", "metadata": {"name": version}})),
         (
@@ -36,6 +41,7 @@ fn payload(image: &str, operator: &str) -> Payload {
             }),
         ),
     ]);
+    files.extend(more.iter().cloned());
     let names: BTreeSet<_> = files.keys().map(|name| format!("release-manifests/{name}")).collect();
     let open = |path: &str| Ok(files[path.rsplit('/').next().unwrap()].to_string());
     Payload::read(&names, open, image, DEFAULT_PROFILE).unwrap()
@@ -58,7 +64,7 @@ impl Story {
             "status": {"desired": entry("4.1.1", ""), "history": [entry("4.1.1", "Partial"), entry("4.1.0", "Completed")]},
         }));
         scene.serve(MAPS);
-        scene.find(move |load: &Load| Ok(Ok(Arc::new(payload(&load.image, operator)))));
+        scene.find(move |load: &Load| Ok(Ok(Arc::new(payload(&load.image, operator, &[])))));
         let mut story = Self {
             scene,
             key,
@@ -142,6 +148,51 @@ fn a_flag_that_an_update_has_left_behind_is_no_wish_to_go_back() {
     story.operator_says("4.1.1", "False");
     story.scene.change(&story.key, &json!({"status": null}));
     assert_eq!(condition(&story.plan().1, "ReleaseAccepted"), ("False", "PreconditionChecks"));
+}
+
+#[test]
+fn a_new_process_repeats_no_deletion_and_no_job() {
+    let mut story = Story::updating("dns");
+    let metadata =
+        |treatment| json!({"name": "x", "namespace": "default", "annotations": annotations(treatment)});
+    let job = json!({
+        "apiVersion": "batch/v1", "kind": "Job", "metadata": metadata("create-only"),
+        "spec": {"ttlSecondsAfterFinished": 60}, "status": {"conditions": [{"type": "Complete", "status": "True"}]},
+    });
+    let deletion = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("delete")});
+    let finished = story.scene.put_kind(JOBS, job.clone());
+    let more = [("0000_05_job_.json", job), ("0000_06_deletion_.json", deletion)];
+    story.scene.find(move |load: &Load| Ok(Ok(Arc::new(payload(&load.image, "dns", &more)))));
+    let doomed = story.scene.put_kind(MAPS, json!({"metadata": {"name": "x"}}));
+    assert!(matches!(story.plan().0.actions[0].action, Action::Delete { .. }));
+    story.scene.remove(&doomed);
+    story.plan();
+
+    story.scene.remove(&finished);
+    story.scene.put_kind(MAPS, json!({"metadata": {"name": "x", "uid": "made-again"}}));
+    assert!(story.plan().0.is_quiet());
+}
+
+#[test]
+fn the_clusters_keys_do_not_stand_in_for_a_release_that_is_out_of_reach() {
+    let mut story = Story::updating("dns");
+    let metadata = json!({"name": "a", "namespace": cluster::MANAGED_CONFIG, "annotations": {Manifest::VERIFICATION: ""}});
+    story.scene.put_kind(MAPS, json!({"metadata": metadata, "data": {"verifier-public-key-a": "key"}}));
+    story.scene.find(|_: &Verify| Ok(()));
+    story.scene.find(|load: &Load| match load.image.contains('@') {
+        true => Ok(Ok(Arc::new(payload("localhost/r:4.1.2", "dns", &[])))),
+        false => Err(Refusal::unanswered("down")),
+    });
+    let image = format!("localhost/r@sha256:{}", "0".repeat(64));
+    story.scene.change(&story.key, &json!({"spec": {"desiredUpdate": {"image": image}}}));
+    assert_eq!(condition(&story.plan().1, "ReleaseAccepted"), ("False", "RetrievePayload"));
+
+    // They do for one that has none.
+    story.scene.find(|load: &Load| {
+        let image = if load.image.contains('@') { "localhost/r:4.1.2" } else { &load.image };
+        Ok(Ok(Arc::new(payload(image, "dns", &[]))))
+    });
+    assert_eq!(story.plan().1["history"][0]["verified"], true);
 }
 
 #[test]

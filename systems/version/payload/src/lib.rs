@@ -4,6 +4,7 @@ mod check;
 mod diff;
 mod inject;
 mod manifest;
+mod merging;
 mod payload;
 mod schedule;
 mod selection;

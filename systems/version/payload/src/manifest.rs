@@ -9,8 +9,8 @@ use evenkeel_version_api::{NAMESPACE, OperatorStatus, Reference};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Fault;
 use crate::selection::Rules;
+use crate::{Fault, merging};
 
 const OPERATOR: &str = "cluster-version-operator";
 
@@ -65,6 +65,8 @@ pub struct Manifest {
     pub object: Blueprint,
     pub treatment: Treatment,
     pub role: Role,
+    /// The path below which other people's additions are removed.
+    pub exclusive: Option<&'static [&'static str]>,
     pub(crate) rules: Rules,
     pub(crate) proxied_containers: Vec<String>,
     pub(crate) injects_tls: bool,
@@ -88,7 +90,11 @@ impl Manifest {
             None if annotation("release.openshift.io/create-only") == Some("true") => Treatment::CreateOnly,
             None => Treatment::Apply,
         };
-        let role = role_of(&value).map_err(fault)?;
+        let [api_version, kind] =
+            ["apiVersion", "kind"].map(|it| value[it].as_str().unwrap_or_default().to_owned());
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        let role = role_of(group, &value).map_err(fault)?;
+        merging::spell_out_defaults(group, &kind, &mut value);
         if matches!(role, Role::Operator(_)) {
             // The definition requires it, and manifests leave it out.
             value["spec"] = json!({});
@@ -96,6 +102,7 @@ impl Manifest {
         let (level, component) = place_of(&file).unwrap_or((Level::Last, ""));
         let proxied = annotation("config.openshift.io/inject-proxy").unwrap_or_default().split(',');
         Ok(Self {
+            exclusive: merging::exclusive_path(group, &kind, &value),
             object: Blueprint::new(value).map_err(|error| fault(error.to_string()))?,
             rules: Rules::new(&annotations),
             proxied_containers: proxied.filter(|name| !name.is_empty()).map(str::to_owned).collect(),
@@ -155,9 +162,8 @@ fn place_of(file: &str) -> Option<(Level, &str)> {
     is_valid.then_some((Level::Numbered(number.parse().ok()?), component))
 }
 
-fn role_of(value: &Value) -> Result<Role, String> {
+fn role_of(group: &str, value: &Value) -> Result<Role, String> {
     let text = |pointer: &str| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    let group = text("/apiVersion").split_once('/').map_or("", |(group, _)| group);
     let is_operator = text("/metadata/namespace") == NAMESPACE
         && text("/metadata/name").trim_start_matches("bootstrap-") == OPERATOR;
     let is_served = |version: &Value| version["served"] == true;

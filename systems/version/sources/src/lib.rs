@@ -10,7 +10,7 @@ mod promql;
 mod signature;
 
 pub use board::{Board, Post, Posted};
-pub use evenkeel_web::{Network, Url};
+pub use evenkeel_web::{Network, Url, shown};
 pub use graph::{GraphQuery, Offer};
 pub use load::{Load, Loaded, Location};
 pub use promql::{PromQlQuery, Prometheus};

@@ -16,7 +16,7 @@ use crate::openpgp::{self, Keyring, MAX_BYTES};
 const MAX_SIGNATURES_PER_STORE: usize = 10;
 const MAX_ATTEMPTS_NAMED: usize = 10;
 
-#[derive(Clone, Debug, Default, PartialEq, Hash)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Trust {
     /// Armored keyrings, by name.
     keys: BTreeMap<String, String>,
@@ -117,8 +117,7 @@ impl Verify {
 
 /// Without a password, if it has one.
 fn shown(url: &Url) -> String {
-    let origin = if url.scheme() == "file" { String::new() } else { url.origin().ascii_serialization() };
-    origin + url.path()
+    if url.scheme() == "file" { url.path().to_owned() } else { evenkeel_web::shown(url) }
 }
 
 /// What is signed, in the format of containers-signature(5).

@@ -20,6 +20,7 @@ pub enum Hash {
     Sha512,
 }
 
+#[derive(Clone, PartialEq)]
 pub enum PublicKey {
     Rsa { modulus: Vec<u8>, exponent: Vec<u8> },
     P256(Vec<u8>),
@@ -36,21 +37,21 @@ impl Keyring {
         const SIGNATURE: u8 = 2;
         const KEY: u8 = 6;
         const SUBKEY: u8 = 14;
-        // Each is a primary key and its subkeys, with whether it is revoked whole.
-        let mut families = Vec::<(Vec<Option<PublicKey>>, bool)>::new();
+        // Each is a primary key and its subkeys. A key may be there twice, and revoked only once.
+        let (mut families, mut revoked) = (Vec::<Vec<Option<PublicKey>>>::new(), Vec::new());
         for packet in packets(&without_armor(text)?)? {
             match (packet.tag, &packet.body[..], families.last_mut()) {
-                (KEY, body, _) => families.push((vec![PublicKey::read(body)?], false)),
-                (SUBKEY, body, Some((keys, _))) => keys.push(PublicKey::read(body)?),
-                (SIGNATURE, [4, 0x20, ..] | [3, 5, 0x20, ..], Some((_, revoked))) => *revoked = true,
-                (SIGNATURE, [4, 0x28, ..] | [3, 5, 0x28, ..], Some((keys, _))) => {
-                    keys.last_mut().into_iter().for_each(|subkey| *subkey = None);
+                (KEY, body, _) => families.push(vec![PublicKey::read(body)?]),
+                (SUBKEY, body, Some(keys)) => keys.push(PublicKey::read(body)?),
+                (SIGNATURE, [4, 0x20, ..] | [3, 5, 0x20, ..], Some(keys)) => revoked.push(keys[0].clone()),
+                (SIGNATURE, [4, 0x28, ..] | [3, 5, 0x28, ..], Some(keys)) => {
+                    revoked.extend(keys.last().filter(|subkey| subkey.is_some()).cloned());
                 }
                 _ => {}
             }
         }
-        let standing = families.into_iter().filter(|(_, revoked)| !revoked);
-        let keys: Vec<_> = standing.flat_map(|(keys, _)| keys).flatten().collect();
+        let standing = families.into_iter().filter(|keys| !revoked.contains(&keys[0]));
+        let keys: Vec<_> = standing.flatten().filter(|key| !revoked.contains(key)).flatten().collect();
         if keys.is_empty() { Err(Fault::NoKey) } else { Ok(Self(keys)) }
     }
 }

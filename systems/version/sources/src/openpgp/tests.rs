@@ -41,6 +41,7 @@ fn weak_expired_and_revoked_signatures_are_refused() {
 
     let revoked = include_str!("samples/ed25519-revoked.asc");
     assert!(matches!(check(BY_ED25519, revoked), Err(Fault::Stranger(_))));
+    assert!(matches!(check(BY_ED25519, &format!("{CURVES}{revoked}")), Err(Fault::Stranger(_))));
     assert_eq!(check(BY_P256, revoked).unwrap(), CONTENT);
     assert_eq!(check(BY_P256, "no key"), Err(Fault::NoKey));
 }
