@@ -101,12 +101,13 @@ fn an_operator_that_holds_things_up_is_named_with_its_cause() {
 #[test]
 fn jobs_are_barriers_deletions_happen_once_and_upstreams_operator_stays_out() {
     let stage = Stage::take("chores");
-    let doomed = merged(
-        stage.settings("doomed", json!({})),
-        json!({"metadata": {"finalizers": ["example.com/hold"]}}),
-    );
-    let _process =
-        stage.install(&stage.payload("4.1.0").with(90, "x", doomed.clone()), &["--systems=kube,version"]);
+    let (widgets, flags) = ("widgets.chores.example.com", ["--systems=kube,version"]);
+    let widget = json!({
+        "apiVersion": "chores.example.com/v1", "kind": "Widget", "metadata": {"name": "doomed", "namespace": "chores"},
+    });
+    let doomed = merged(widget.clone(), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    let old = stage.payload("4.1.0").with(90, "x", doomed.clone());
+    let process = stage.install(&old, &flags);
 
     let template = merged(pod_template("job"), json!({"spec": {"restartPolicy": "Never"}}));
     let job = json!({
@@ -129,12 +130,19 @@ fn jobs_are_barriers_deletions_happen_once_and_upstreams_operator_stays_out() {
         wait_until_said(&stage, "Upgradeable", "False", "chores/doomed")["reason"],
         "ResourceDeletionInProgress"
     );
-    stage.patch("configmaps", "doomed", json!({"metadata": {"finalizers": null}}));
+    let verdicts = stage.record("clusterversions");
+    process.stop();
+    let _process = stage.command(&old).flags(flags).start();
+    stage.assert_holds("4.1.1");
+    let is_vetoed = |change: &Change| condition(&change.object, "Upgradeable")["status"] == "False";
+    assert!(verdicts.changes().iter().all(is_vetoed), "a restart must not lift the veto");
+
+    stage.patch(widgets, "doomed", json!({"metadata": {"finalizers": null}}));
     stage.wait_for("clusterversions", "version", |it| condition(it, "Upgradeable").is_null());
-    stage.create(config_map("doomed"));
+    stage.create(widget);
     stage.delete("jobs", "migrate");
     stage.assert_holds("4.1.1");
     wait_for_rest(&CLUSTER);
-    assert!(stage.find("configmaps", "doomed").is_some(), "only an update deletes");
+    assert!(stage.find(widgets, "doomed").is_some(), "only an update deletes");
     assert_eq!(stage.find("jobs", "migrate"), None, "a Job that clears itself away is run once");
 }

@@ -166,8 +166,10 @@ impl<'w, 'c> Rollout<'w, 'c> {
             Ok(object) => object.place(self.world.catalog(), ""),
             Err(why) => return Outcome::Troubled(invalid(why.clone())),
         };
+        // A pending deletion forbids the next minor update, so no plan may go without knowing of it.
+        let can_wait = self.order != Order::Reconcile || step.treatment != Treatment::Delete;
         let desired = match placed {
-            Ok(desired) if self.loading.contains(&desired.key.kind) => return Outcome::Checking,
+            Ok(desired) if can_wait && self.loading.contains(&desired.key.kind) => return Outcome::Checking,
             Ok(desired) if let Some(path) = self.manifest(step).exclusive => desired.exclusive(path),
             Ok(desired) => desired,
             // A group that is down still has its objects.

@@ -239,6 +239,18 @@ fn risks_decide_what_is_recommended() {
     assert!(status.to_string().contains("Try another: fast-4.1, candidate-4.1."));
 }
 
+#[test]
+fn a_move_to_multi_architecture_takes_the_same_version_from_that_graph() {
+    let mut story = Story::updating("dns");
+    story.scene.find(|query: &GraphQuery| {
+        let graph = json!({"nodes": [{"version": "4.1.1", "payload": format!("localhost/{}:4.1.1", query.architecture)}]});
+        Ok(Offer::read(graph.to_string().as_bytes(), &query.version).unwrap())
+    });
+    let update = json!({"version": "4.1.1", "architecture": "Multi", "force": true});
+    story.scene.change(&story.key, &json!({"spec": {"channel": "stable-4.1", "desiredUpdate": update}}));
+    assert_eq!(story.plan().1["history"][0]["image"], "localhost/multi:4.1.1");
+}
+
 fn entry(version: &str, state: &str) -> HistoryEntry {
     HistoryEntry { version: version.into(), state: state.into(), ..HistoryEntry::default() }
 }
