@@ -160,3 +160,17 @@ fn a_service_of_the_catalogs_name_is_left_alone() {
     wait_for_state(&ns, "old", "TRANSIENT_FAILURE", "belongs to something else");
     assert_eq!((ns.get("services", "old"), ns.list("pods", "").len()), (before, 0));
 }
+
+#[test]
+fn a_dependency_comes_from_the_catalog_of_highest_priority() {
+    let ns = Tenant::new();
+    let base = format!("{}-base", ns.name());
+    for (name, priority, version) in [("a", 1, "3.0.0"), ("b", 5, "1.0.0"), ("c", -1, "2.0.0")] {
+        let image = REGISTRY.push_catalog(&format!("{base}-{name}"), &[Bundle::new(&base, version)]);
+        ns.add_catalog(name, json!({"image": image, "priority": priority, "updateStrategy": null}));
+        wait_for_state(&ns, name, "READY", "");
+    }
+    ns.subscribe(ns.name(), &ns.offer(&[ns.bundle("1.0.0").requires(&base, ">0.0.0")]), manual());
+    let plan = ns.wait_for_plan(&format!("{base}.v1.0.0"), "RequiresApproval");
+    assert_eq!(plan["status"]["catalogSources"], json!(["b", "own"]));
+}

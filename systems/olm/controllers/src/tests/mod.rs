@@ -2,7 +2,7 @@ mod tenants;
 
 use std::time::Duration;
 
-use evenkeel_model::{Key, Plan, Scene, Verb};
+use evenkeel_model::{Key, Kind, Plan, Scene, Verb};
 use evenkeel_olm_api::*;
 use serde_json::{Value, json};
 
@@ -45,6 +45,21 @@ fn with_csv(scene: &mut Scene, name: &str, patch: &Value) -> Key {
 
 fn status(plan: &Plan) -> &Value {
     plan.reports.first().map_or(&Value::Null, |it| &it.body()["status"])
+}
+
+/// An approved plan for `a.v1`, from a catalog in the namespace `source`.
+fn with_plan<const N: usize>(scene: &mut Scene, source: &str, objects: [(Kind, &str, Value); N]) -> Key {
+    let steps = objects.map(|(kind, name, mut manifest)| {
+        json_patch::merge(&mut manifest, &json!({"kind": kind.name, "metadata": {"name": name}}));
+        json!({"resolving": "a.v1", "resource": {
+            "group": kind.group, "version": kind.version, "kind": kind.name, "name": name,
+            "sourceNamespace": source, "manifest": manifest.to_string(),
+        }})
+    });
+    let status = json!({"phase": "Installing", "plan": steps[..]});
+    scene.put::<InstallPlan>(
+        json!({"metadata": {"name": "install"}, "spec": {"approved": true}, "status": status}),
+    )
 }
 
 fn deleted(plan: &Plan) -> Vec<&str> {
@@ -330,4 +345,37 @@ fn five_plans_are_kept() {
         plan.actions.iter().map(|it| &*it.target.name).collect::<Vec<_>>(),
         ["install-3", "install-2"]
     );
+}
+
+#[test]
+fn a_misfit_is_let_pass_only_for_a_crd_with_a_conversion_webhook() {
+    for (strategy, phase, events) in
+        [("None", Some("Failed"), &[][..]), ("Webhook", None, &["CRDValidation"])]
+    {
+        let mut scene = Scene::default();
+        let definition = |required: &[&str]| {
+            let version =
+                json!({"name": "v1", "served": true, "schema": {"openAPIV3Schema": {"required": required}}});
+            json!({"metadata": {"name": "ws.example.com"}, "spec": {"versions": [version], "conversion": {"strategy": strategy}}})
+        };
+        scene.put::<OperatorGroup>(json!({"metadata": {"name": "group"}}));
+        scene.put_kind(crate::kinds::CRD, definition(&[]));
+        scene.answer(|_| Ok(r#"{"items": [{"kind": "W"}]}"#.into()));
+        let key =
+            with_plan(&mut scene, "olm", [(crate::kinds::CRD, "ws.example.com", definition(&["spec"]))]);
+        let plan = plan(&mut scene, "olm-install-plans", &key);
+        assert_eq!(plan.events.iter().map(|it| it.reason).collect::<Vec<_>>(), events);
+        assert_eq!((status(&plan)["phase"].as_str(), plan.actions.is_empty()), (phase, phase.is_some()));
+    }
+}
+
+#[test]
+fn a_plan_whose_csv_is_there_as_a_copy_says_so() {
+    let mut scene = Scene::default();
+    let csv = with_csv(&mut scene, "a.v1", &json!({"metadata": {"labels": {"olm.copiedFrom": "operators"}}}));
+    let key = with_plan(&mut scene, "olm", [(csv.kind, "a.v1", json!({}))]);
+    assert!(plan(&mut scene, "olm-install-plans", &key).is_quiet());
+    scene.now = scene.now.plus_seconds(2);
+    let message = status(&plan(&mut scene, "olm-install-plans", &key))["message"].to_string();
+    assert!(message.contains("it runs in operators, and already serves this namespace"), "{message}");
 }

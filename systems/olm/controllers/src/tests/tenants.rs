@@ -54,20 +54,9 @@ fn a_crd_is_written_with_our_rights_only_if_it_is_the_operators_own() {
         scene.remove(&csv);
         scene.serve(CRD);
         live.map(|operators| scene.put_kind(CRD, part_of(name, operators)));
-        let step = |kind: evenkeel_model::Kind, name: &str, mut manifest: Value| {
-            json_patch::merge(&mut manifest, &json!({"kind": kind.name, "metadata": {"name": name}}));
-            json!({"resolving": "a.v1", "resource": {
-                "group": kind.group, "version": kind.version, "kind": kind.name, "name": name,
-                "sourceNamespace": source, "manifest": manifest.to_string(),
-            }})
-        };
-        let steps = [
-            step(CRD, name, json!({"spec": {"scope": "Cluster"}})),
-            step(csv.kind, "a.v1", of_package(package)),
-        ];
-        let key = scene.put::<InstallPlan>(json!({
-            "metadata": {"name": "install"}, "spec": {"approved": true}, "status": {"phase": "Installing", "plan": steps},
-        }));
+        let steps =
+            [(CRD, name, json!({"spec": {"scope": "Cluster"}})), (csv.kind, "a.v1", of_package(package))];
+        let key = with_plan(&mut scene, source, steps);
         plan(&mut scene, "olm-install-plans", &key);
         scene.now = scene.now.plus_seconds(2);
         let plan = plan(&mut scene, "olm-install-plans", &key);
@@ -93,8 +82,7 @@ fn claiming_a_crd_opens_it_to_nobody() {
 
 #[test]
 fn an_uninstall_takes_only_what_is_the_namespaces_own() {
-    let class =
-        evenkeel_model::Kind::cluster_scoped("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses");
+    let class = Kind::cluster_scoped("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses");
     for (package, label, expected) in [
         ("a", "a.default", &["own", "class"][..]),
         ("victim", "victim.elsewhere", &[]),
