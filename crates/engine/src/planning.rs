@@ -210,6 +210,12 @@ impl Planning {
         self.set_timer(id, Some(self.task(id).timer.map_or(at, |set| set.min(at))));
     }
 
+    /// Puts off the key's next plan, unless that is made out of turn.
+    pub fn rest_until(&mut self, id: TaskId, until: Instant) {
+        let task = &mut self.tasks[id as usize];
+        task.rests_until = task.rests_until.max(Some(until));
+    }
+
     fn set_timer(&mut self, id: TaskId, at: Option<Instant>) {
         if let Some(old) = std::mem::replace(&mut self.tasks[id as usize].timer, at) {
             self.timers.remove(&(old, id));

@@ -34,6 +34,7 @@ const MAX_PLANS_PER_CONTROLLER: usize = 64;
 const SMALL_STORE: usize = 300;
 /// How long planning may keep watches and leases from running.
 const TIME_SLICE: Duration = Duration::from_millis(5);
+const REST_WHILE_DEFERRED: Duration = Duration::from_millis(200);
 const GATHERING: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_millis(20);
 const WAIT_PER_GATHERING: u32 = 4;
 
@@ -138,6 +139,7 @@ impl Scheduler {
             // A running key is woken when it ends.
             if !self.running.contains_key(&id) {
                 self.consider(known, id);
+                self.shelve_if_deferred(id);
             }
         }
         let now = Instant::now();
@@ -208,6 +210,15 @@ impl Scheduler {
         }
     }
 
+    /// A plan that waits to be merged is seldom the one that is sent, so it is not kept, and the
+    /// key is not planned for every small change meanwhile.
+    fn shelve_if_deferred(&mut self, id: TaskId) {
+        if let Some(work) = self.work.get_mut(&id).filter(|_| self.queue.is_deferred(id)) {
+            work.pending = None;
+            self.planning.rest_until(id, Instant::now() + REST_WHILE_DEFERRED);
+        }
+    }
+
     fn digest(
         &mut self,
         known: &mut Known,
@@ -261,7 +272,7 @@ impl Scheduler {
     /// Starts a key's live reads or, if `confirmed` covers them, its writes.
     fn start(&mut self, known: &mut Known, id: TaskId, mut confirmed: Confirmed) {
         let (controller, name) = (self.planning.task(id).controller, self.queue_name(id));
-        if self.planning.task(id).stale {
+        if self.planning.task(id).stale || self.work.get(&id).is_some_and(|work| work.pending.is_none()) {
             self.consider(known, id);
             if self.queue.remove(id).is_some() {
                 self.metrics.dequeued(name, None);

@@ -110,6 +110,10 @@ impl Queue {
         earlier.is_none()
     }
 
+    pub fn is_deferred(&self, id: TaskId) -> bool {
+        self.places.get(&id).is_some_and(|place| place.class.mergeable)
+    }
+
     /// Returns since when the key had been waiting.
     pub fn remove(&mut self, id: TaskId) -> Option<Instant> {
         let place = self.places.remove(&id)?;
