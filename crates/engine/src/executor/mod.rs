@@ -220,24 +220,11 @@ impl Executor {
             |group: &[(&Write, String)]| group.iter().map(|(_, name)| &**name).collect::<Vec<_>>().join(", ");
         if let Some((first, _)) = written.first() {
             let (controller, namespace) = (identity.name, &first.target.namespace);
+            let line = || format!("{} {} {}", first.verb(), first.target.kind, names(written));
             if first.urgency == evenkeel_model::Urgency::Change {
-                tracing::info!(
-                    controller,
-                    namespace,
-                    "{} {} {}",
-                    first.verb(),
-                    first.target.kind,
-                    names(written)
-                );
+                tracing::info!(controller, namespace, "{}", line());
             } else {
-                tracing::debug!(
-                    controller,
-                    namespace,
-                    "{} {} {}",
-                    first.verb(),
-                    first.target.kind,
-                    names(written)
-                );
+                tracing::debug!(controller, namespace, "{}", line());
             }
         }
         for group in written.chunk_by(|(first, _), (second, _)| first.on_success == second.on_success) {

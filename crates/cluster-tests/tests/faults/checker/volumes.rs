@@ -15,8 +15,11 @@ pub fn check(world: &World, change: &Transition) -> Verdict {
         _ => return Ok(()),
     };
     let mut users = world.lives().map(Life::latest).filter(|claim| claim.spec.volume_name == *volume);
-    match users.find(|claim| claim.meta.uid != rightful) {
-        Some(other) => Err(format!("{} takes the volume {volume} from {}", object.id(), other.id())),
+    let user = users.find(|claim| claim.meta.uid != rightful).map(|claim| claim.id().to_string());
+    // A binding begins on the volume, before the claim says so.
+    let promised = change.before.as_ref().and_then(|before| before.spec.claim_ref.as_ref());
+    match user.or(promised.map(|claim| claim.uid.clone()).filter(|uid| uid != rightful)) {
+        Some(other) => Err(format!("{} takes the volume {volume} from {other}", object.id())),
         None => Ok(()),
     }
 }
@@ -39,6 +42,7 @@ mod tests {
             .put(second, uses_disk())
             .violates("takes the volume disk from PersistentVolumeClaim/a");
         bound.put(disk, given_to(second)).violates("takes the volume");
+        Script::default().put(disk, given_to(first)).put(disk, given_to(second)).violates("takes the volume");
         bound.put(disk, json!({"spec": {"claimRef": null}})).violates("takes the volume");
     }
 }
