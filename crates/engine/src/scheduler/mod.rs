@@ -34,7 +34,7 @@ const MAX_PLANS_PER_CONTROLLER: usize = 64;
 const SMALL_STORE: usize = 300;
 /// How long planning may keep watches and leases from running.
 const TIME_SLICE: Duration = Duration::from_millis(5);
-const REST_WHILE_DEFERRED: Duration = Duration::from_millis(200);
+const REST_WHILE_WAITING: Duration = Duration::from_millis(200);
 const GATHERING: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_millis(20);
 const WAIT_PER_GATHERING: u32 = 4;
 
@@ -139,7 +139,7 @@ impl Scheduler {
             // A running key is woken when it ends.
             if !self.running.contains_key(&id) {
                 self.consider(known, id);
-                self.shelve_if_deferred(id);
+                self.shelve_if_waiting(id);
             }
         }
         let now = Instant::now();
@@ -210,12 +210,12 @@ impl Scheduler {
         }
     }
 
-    /// A plan that waits to be merged is seldom the one that is sent, so it is not kept, and the
-    /// key is not planned for every small change meanwhile.
-    fn shelve_if_deferred(&mut self, id: TaskId) {
-        if let Some(work) = self.work.get_mut(&id).filter(|_| self.queue.is_deferred(id)) {
+    /// A plan that has to wait is seldom the one that is sent, so it is not kept, and the key is
+    /// not planned for every small change meanwhile.
+    fn shelve_if_waiting(&mut self, id: TaskId) {
+        if let Some(work) = self.work.get_mut(&id).filter(|_| self.queue.must_wait(id, MAX_PLANS_AT_ONCE)) {
             work.pending = None;
-            self.planning.rest_until(id, Instant::now() + REST_WHILE_DEFERRED);
+            self.planning.rest_until(id, Instant::now() + REST_WHILE_WAITING);
         }
     }
 

@@ -110,8 +110,10 @@ impl Queue {
         earlier.is_none()
     }
 
-    pub fn is_deferred(&self, id: TaskId) -> bool {
-        self.places.get(&id).is_some_and(|place| place.class.mergeable)
+    /// Whether the key is deferred, or more keys are in line than can be served at once.
+    pub fn must_wait(&self, id: TaskId, served_at_once: usize) -> bool {
+        let in_line = self.places.len() - self.deferred.len();
+        self.places.get(&id).is_some_and(|place| place.class.mergeable || in_line > served_at_once)
     }
 
     /// Returns since when the key had been waiting.
