@@ -213,9 +213,12 @@ impl Scheduler {
     /// A plan that has to wait is seldom the one that is sent, so it is not kept, and the key is
     /// not planned for every small change meanwhile.
     fn shelve_if_waiting(&mut self, id: TaskId) {
-        if let Some(work) = self.work.get_mut(&id).filter(|_| self.queue.must_wait(id, MAX_PLANS_AT_ONCE)) {
+        let now = Instant::now();
+        if let Some(work) =
+            self.work.get_mut(&id).filter(|_| self.queue.must_wait(id, MAX_PLANS_AT_ONCE, now))
+        {
             work.pending = None;
-            self.planning.rest_until(id, Instant::now() + REST_WHILE_WAITING);
+            self.planning.rest_until(id, now + REST_WHILE_WAITING);
         }
     }
 

@@ -14,6 +14,8 @@ use crate::planning::TaskId;
 const MERGEABLE_PER_SECOND: f64 = 4.0;
 const MERGEABLE_BURST: u32 = 24;
 pub const LONGEST_STATUS_DELAY: Duration = Duration::from_secs(10);
+/// Even on a quiet cluster: a status that is outdated sooner would only delay the final one.
+const SHORTEST_STATUS_DELAY: Duration = Duration::from_millis(100);
 /// For endpoint additions and the steps of a rollout.
 const LONGEST_CHANGE_DELAY: Duration = Duration::from_secs(5);
 /// Every so many turns go to whatever has waited longest, so that nothing starves.
@@ -110,10 +112,11 @@ impl Queue {
         earlier.is_none()
     }
 
-    /// Whether the key is deferred, or more keys are in line than can be served at once.
-    pub fn must_wait(&self, id: TaskId, served_at_once: usize) -> bool {
-        let in_line = self.places.len() - self.deferred.len();
-        self.places.get(&id).is_some_and(|place| place.class.mergeable || in_line > served_at_once)
+    /// Whether the key is deferred under load, or more keys are in line than can be served at once.
+    pub fn must_wait(&self, id: TaskId, served_at_once: usize, now: Instant) -> bool {
+        let is_busy = self.deferred.len() > served_at_once || self.quiet.available_at(now) > now;
+        let is_crowded = self.places.len() - self.deferred.len() > served_at_once;
+        self.places.get(&id).is_some_and(|place| is_crowded || place.class.mergeable && is_busy)
     }
 
     /// Returns since when the key had been waiting.
@@ -129,12 +132,21 @@ impl Queue {
     pub fn pop(&mut self, now: Instant) -> Option<(TaskId, Instant)> {
         self.turn += 1;
         let overdue = self.deferred.first().filter(|(deadline, _)| *deadline <= now).map(|(_, id)| *id);
-        let id = overdue
-            .filter(|_| self.turn.is_multiple_of(2))
-            .or_else(|| self.pop_line())
-            .or(overdue)
-            .or_else(|| self.deferred.first().map(|(_, id)| *id).filter(|_| self.quiet.try_take(now)))?;
+        let id =
+            overdue.filter(|_| self.turn.is_multiple_of(2)).or_else(|| self.pop_line()).or(overdue).or_else(
+                || {
+                    let (id, _) = self.first_deferred().filter(|(_, ripe)| *ripe <= now)?;
+                    self.quiet.try_take(now).then_some(id)
+                },
+            )?;
         Some((id, self.remove(id)?))
+    }
+
+    /// The deferred key that is next, and from when a quiet cluster serves it.
+    fn first_deferred(&self) -> Option<(TaskId, Instant)> {
+        let id = self.deferred.first()?.1;
+        let Place { class, since, .. } = self.places.get(&id)?;
+        Some((id, if class.urgency == Urgency::Status { *since + SHORTEST_STATUS_DELAY } else { *since }))
     }
 
     fn pop_line(&mut self) -> Option<TaskId> {
@@ -154,7 +166,8 @@ impl Queue {
 
     /// When a deferred key can next be served.
     pub fn next_release(&self, now: Instant) -> Option<Instant> {
-        self.deferred.first().map(|(deadline, _)| self.quiet.available_at(now).min(*deadline))
+        let ((deadline, _), (_, ripe)) = (self.deferred.first()?, self.first_deferred()?);
+        Some(self.quiet.available_at(now).max(ripe).min(*deadline))
     }
 }
 
@@ -195,6 +208,8 @@ mod tests {
         for id in 0..100 {
             queue.push(id, "a", Class { mergeable: true, ..STATUS }, now);
         }
+        assert_eq!((queue.pop(now), queue.next_release(now)), (None, Some(now + SHORTEST_STATUS_DELAY)));
+        let now = now + SHORTEST_STATUS_DELAY;
         assert_eq!(drain(&mut queue, now).len(), MERGEABLE_BURST as usize);
         queue.push(99, "a", STATUS, now);
         assert_eq!(drain(&mut queue, now), [99]);

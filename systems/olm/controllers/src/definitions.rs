@@ -9,6 +9,11 @@ use serde_json::json;
 
 pub fn installer() -> Arc<dyn Controller> {
     let needs = |fields: &[&str]| json!({"required": ["spec"], "properties": {"spec": {"required": fields}}});
+    // Without a default, applying an empty spec over one that had targets is refused.
+    let strategy = json!({"properties": {"spec": {
+        "default": {"upgradeStrategy": "Default"},
+        "properties": {"upgradeStrategy": {"default": "Default", "enum": ["Default", "TechPreviewUnsafeFailForward"]}},
+    }}});
     let all = vec![
         Definition::of::<CatalogSource>()
             .short_name("catsrc")
@@ -39,7 +44,7 @@ pub fn installer() -> Arc<dyn Controller> {
             .column("Replaces", ".spec.replaces")
             .column("Phase", ".status.phase")
             .patch_schema(&needs(&["install"])),
-        Definition::of::<OperatorGroup>().short_name("og").also_served_as("v1alpha2"),
+        Definition::of::<OperatorGroup>().short_name("og").also_served_as("v1alpha2").patch_schema(&strategy),
         Definition::of::<OperatorCondition>().short_name("condition").also_served_as("v1"),
         Definition::of::<Operator>(),
         Definition::of::<OlmConfig>(),
