@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use evenkeel_kube_api::adoption;
 use evenkeel_kube_api::node::Node;
 use evenkeel_kube_api::pod::Pod;
-use evenkeel_model::{Controller, Identity, Key, Object, Plan, Source, Trigger, World};
+use evenkeel_model::{Controller, Identity, Key, Object, Plan, Source, Time, Trigger, World};
 use serde_json::json;
 
 use self::fit::Needs;
@@ -58,7 +58,7 @@ impl Controller for DaemonSets {
         let Some(project_selector) = project_selector else { return };
         let Some(history) = History::settle(world, plan, set) else { return };
         let claimed = adoption::claim::<Pod>(world, plan, set, &set.spec.selector, |_| true, &[]);
-        if claimed.unsettled || merge_twins(plan, &history, &claimed.owned) {
+        if claimed.unsettled || merge_twins(world.now(), plan, &history, &claimed.owned) {
             return;
         }
         let needs = Needs::new(&set.spec.template.spec, project_selector);
@@ -78,21 +78,29 @@ impl Controller for DaemonSets {
     }
 }
 
+/// Whoever makes a duplicate may be about to delete the original, as a conformance test does.
+const TWIN_GRACE_SECONDS: i64 = 5;
+
 fn hash_of(revision: &Revision) -> &str {
     revision.meta.labels.get(REVISION_LABEL).unwrap_or(&revision.meta.name)
 }
 
-/// Moves pods to the latest of several equal revisions, and deletes the others. True if there are any.
-fn merge_twins(plan: &mut Plan, history: &History, pods: &[&Object<Pod>]) -> bool {
-    let hash = hash_of(history.latest);
+/// Moves pods to the latest of several equal revisions, and deletes the others. True if it writes.
+fn merge_twins(now: Time, plan: &mut Plan, history: &History, pods: &[&Object<Pod>]) -> bool {
+    let (hash, planned) = (hash_of(history.latest), plan.actions.len());
     for twin in history.twins() {
         let moves = |pod: &&&Object<Pod>| pod.meta.labels.get(REVISION_LABEL) == Some(hash_of(twin));
         for pod in pods.iter().filter(moves).filter(|_| hash_of(twin) != hash) {
             plan.patch(*pod, json!({"metadata": {"labels": {REVISION_LABEL: hash}}}));
         }
-        plan.delete(twin);
+        let due = twin.meta.created.max(history.latest.meta.created).plus_seconds(TWIN_GRACE_SECONDS);
+        if due <= now {
+            plan.delete(twin);
+        } else {
+            plan.wake_at(due);
+        }
     }
-    history.twins().next().is_some()
+    plan.actions.len() > planned
 }
 
 /// Unlike a StatefulSet's, revisions that are in use count towards the limit.

@@ -180,6 +180,9 @@ fn equal_revisions_are_merged_without_a_restart() {
         json!({"metadata": {"name": "db-new", "labels": {"controller-revision-hash": "new"}}, "revision": 2});
     stage.create(ControllerRevision::KIND, merged(stage.all::<ControllerRevision>()[0].clone(), newer));
     assert_eq!(stage.settle(), ["patch n0"]);
+    assert_eq!(stage.history(), [("1", 1), ("1", 2)]);
+    stage.pass(5);
+    assert_eq!(stage.settle(), NOTHING);
     assert_eq!(stage.history(), [("1", 2)]);
 }
 
