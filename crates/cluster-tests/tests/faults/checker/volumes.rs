@@ -16,8 +16,14 @@ pub fn check(world: &World, change: &Transition) -> Verdict {
     };
     let mut users = world.lives().map(Life::latest).filter(|claim| claim.spec.volume_name == *volume);
     let user = users.find(|claim| claim.meta.uid != rightful).map(|claim| claim.id().to_string());
-    // A binding begins on the volume, before the claim says so.
+    // A binding begins on the volume, before the claim says so. It lapses if the claim takes
+    // another, as when the volume is deleted half way.
+    let took_another = |uid: &str| {
+        let mut claims = world.lives().map(Life::latest).filter(|claim| claim.meta.uid == uid);
+        claims.any(|claim| !["", volume].contains(&&*claim.spec.volume_name))
+    };
     let promised = change.before.as_ref().and_then(|before| before.spec.claim_ref.as_ref());
+    let promised = promised.filter(|claim| !took_another(&claim.uid));
     match user.or(promised.map(|claim| claim.uid.clone()).filter(|uid| uid != rightful)) {
         Some(other) => Err(format!("{} takes the volume {volume} from {other}", object.id())),
         None => Ok(()),
@@ -42,7 +48,9 @@ mod tests {
             .put(second, uses_disk())
             .violates("takes the volume disk from PersistentVolumeClaim/a");
         bound.put(disk, given_to(second)).violates("takes the volume");
-        Script::default().put(disk, given_to(first)).put(disk, given_to(second)).violates("takes the volume");
+        let promised = Script::default().put(disk, given_to(first));
+        promised.put(disk, given_to(second)).violates("takes the volume");
+        promised.put(first, json!({"spec": {"volumeName": "another"}})).put(disk, given_to(second)).passes();
         bound.put(disk, json!({"spec": {"claimRef": null}})).violates("takes the volume");
     }
 }
