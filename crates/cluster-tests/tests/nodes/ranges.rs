@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn ranges_are_given_out_and_taken_back_as_upstream() {
-    let given = PATIENT.differential(|ns| {
+    PATIENT.differential(|ns| {
         let ranges_of = |name: &str| {
             ns.wait_for("nodes", name, |it| it["spec"]["podCIDRs"].is_array())["spec"]["podCIDRs"].clone()
         };
@@ -24,12 +24,17 @@ fn ranges_are_given_out_and_taken_back_as_upstream() {
             ns.patch("nodes", &late, json!({"metadata": {"labels": {"touched": ""}}}));
         }
         given.push(ranges_of(&late));
-        json!({"ranges": given, "complaint": complaint})
+        if !ns.is_upstream() {
+            let expected = [
+                ["10.244.1.0/24", "fd00:244:0:1::/64"],
+                ["10.244.3.0/24", "fd00:244:0:2::/64"],
+                ["10.244.1.0/24", "fd00:244:0:3::/64"],
+            ];
+            assert_eq!(json!(given), json!(expected));
+        }
+        // Upstream skips a range whenever it tries a node twice, so only the set is comparable.
+        let mut ipv4: Vec<_> = given[..2].iter().map(|ranges| ranges[0].to_string()).collect();
+        ipv4.sort();
+        json!({"ipv4": ipv4, "reused": given[2][0] == given[0][0], "complaint": complaint})
     });
-    let expected = [
-        ["10.244.1.0/24", "fd00:244:0:1::/64"],
-        ["10.244.3.0/24", "fd00:244:0:2::/64"],
-        ["10.244.1.0/24", "fd00:244:0:3::/64"],
-    ];
-    assert_eq!(given["ranges"], json!(expected));
 }
