@@ -12,6 +12,8 @@ fn ranges_are_given_out_and_taken_back_as_upstream() {
         let holder = add(ns, node(ns, "holder", "True"));
         wait_for_node_event(ns, &holder, "RegisteredNode");
         let first = add_bare("first");
+        // Upstream polls, and reports the removal only of a node that it has seen.
+        wait_for_node_event(ns, &first, "RegisteredNode");
         let mut given = vec![ranges_of(&first), ranges_of(&add_bare("second"))];
 
         let late = add_bare("late");
