@@ -75,6 +75,10 @@ fn package_manifests_show_the_catalogs_that_a_namespace_sees() {
     let line = format!(r#"csv_succeeded{{namespace="{name}",name="{common}.v1.0.0",version="1.0.0"}} 1"#);
     eventually("the metrics to show the CSV", || get("/metrics", token.trim()).contains(&line));
 
+    // Older servers do not warn of that Service.
+    if ns.cluster().minor_version() < 34 {
+        return;
+    }
     ns.wait_for_event(name_of(&ns.list("installplans", "")[0]), "AppliedWithWarnings");
     let metrics = get("/metrics", token.trim());
     let warnings = metrics.lines().find_map(|line| line.strip_prefix("installplan_warnings_total "));

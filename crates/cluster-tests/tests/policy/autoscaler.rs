@@ -111,7 +111,12 @@ fn custom_metrics_and_policies_match_upstream() {
             ],
         }));
         wait_for_size(ns, "web", 3);
-        (ns.snapshot(&["hpa"]), rescales(ns, "web"))
+        let mut state = ns.snapshot(&["hpa"]);
+        // Older managers leave the object of an average unnamed.
+        if ns.cluster().minor_version() < 34 {
+            state = state.without("hpa", "/status/currentMetrics/*/object/describedObject");
+        }
+        (state, rescales(ns, "web"))
     });
 }
 

@@ -63,7 +63,12 @@ fn growing_matches_upstream() {
         let events = [("csi", json!({})), ("migrated", migrated)].map(|(name, spec)| {
             bound_pair(ns, name, spec);
             ns.patch("pvc", name, json!({"spec": asking("2Gi")}));
-            told(ns, name, "ExternalExpanding")
+            let mut event = told(ns, name, "ExternalExpanding");
+            // Older managers send it as a warning.
+            if ns.cluster().minor_version() < 34 {
+                event[2].take();
+            }
+            event
         });
         let resizer = "volume.kubernetes.io/storage-resizer";
         ns.wait_for("pvc", "migrated", |claim| {

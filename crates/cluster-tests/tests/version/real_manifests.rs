@@ -92,6 +92,8 @@ fn the_real_manifests_of_4_12_install_and_update_to_the_current_ones() {
 
     cluster.ask_for_update(json!({"image": new.by_digest, "force": true}));
     wait_until_said(&cluster, "Progressing", "True", "waiting on console, marketplace, service-ca");
+    let running = &cluster.get("clusterversions", "version")["status"]["history"][0];
+    assert_eq!(running.get("completionTime"), Some(&Value::Null), "OpenShift's definition requires it");
     let dns = cluster.within("openshift-dns-operator");
     assert!(dns.get("deployments", "dns-operator").to_string().contains("4.12.0"), "level 70 must wait");
     report("4.13.0");
