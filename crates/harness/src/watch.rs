@@ -69,6 +69,9 @@ impl Api {
     /// Reports what exists, then each change from another thread. `report` must not call the API.
     #[track_caller]
     pub fn watch(&self, resource: &str, mut report: impl FnMut(Change) + Send + 'static) -> Watch {
+        // A new kind's watch cache must be there before the list, or it cannot go back to the list's version.
+        let from_cache = "resourceVersion=0&fieldSelector=metadata.name%3Dnone";
+        self.request("GET", &format!("{}?{from_cache}", self.path(resource, "")), Value::Null).success();
         let (existing, mut version) = self.list_by(resource, "labelSelector", "");
         existing.into_iter().for_each(|object| report(Change { object, deleted: false }));
         let (transport, path) = (self.transport.clone(), self.path(resource, ""));
