@@ -152,6 +152,30 @@ fn a_failed_pull_is_tried_again() {
 }
 
 #[test]
+fn a_slow_pull_is_reported_and_then_called_failed_when_the_group_says() {
+    let (ns, silent) = (Tenant::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let host = silent.local_addr().unwrap();
+    let documents = Bundle::catalog(&[ns.bundle("1.0.0")], |it| format!("{host}/{}:1.0.0", it.package));
+    let catalog = ns.add_catalog("own", json!({"image": REGISTRY.push_documents(ns.name(), &documents)}));
+    ns.subscribe(ns.name(), &catalog, json!({}));
+    ns.wait_until_said(ns.name(), "BundleUnpacking", "UnpackingInProgress");
+    ns.patch("operatorgroups", "group", annotated("operatorframework.io/bundle-unpack-timeout", "1s"));
+    ns.wait_until_said(ns.name(), "BundleUnpackFailed", "still being pulled after 1 s");
+}
+
+#[test]
+fn a_subscription_says_when_its_plan_or_its_group_is_gone() {
+    let ns = Tenant::new();
+    ns.install(&[ns.bundle("1.0.0")], json!({}));
+    let plan = ns.wait_for_plan(&ns.csv("1.0.0"), "Complete");
+    ns.wait_for("subscriptions", ns.name(), |it| it["status"]["installPlanRef"]["name"] == name_of(&plan));
+    ns.delete("installplans", name_of(&plan));
+    ns.wait_until_said(ns.name(), "InstallPlanMissing", "ReferencedInstallPlanNotFound");
+    ns.delete("operatorgroups", "group");
+    ns.wait_until_said(ns.name(), "ResolutionFailed", "ErrorPreventedResolution");
+}
+
+#[test]
 fn a_service_of_the_catalogs_name_is_left_alone() {
     let ns = Tenant::new();
     let before = ns.create(service("old"));

@@ -28,7 +28,10 @@ fn a_csv_needs_one_group_that_fits() {
 #[test]
 fn copies_and_roles_follow_the_targets_and_a_rival_is_turned_away() {
     let (ns, rival, target) = (Tenant::on(&APART), Tenant::on(&APART), APART.namespace());
-    let _olm = olm_for(&APART, &[ns.name(), rival.name(), target.name()]).start();
+    let console = APART.namespace();
+    let _olm = olm_for(&APART, &[ns.name(), rival.name(), target.name(), console.name()])
+        .flags(["--protectedCopiedCSVNamespaces", console.name()])
+        .start();
     let (csv, bundles) = (ns.csv("1.0.0"), [ns.bundle("1.0.0")]);
     let may_read = |namespace: &str| {
         let user = format!("--as=system:serviceaccount:{0}:{0}", ns.name());
@@ -61,6 +64,7 @@ fn copies_and_roles_follow_the_targets_and_a_rival_is_turned_away() {
     ns.wait_for_condition("olmconfigs", "cluster", "DisabledCopiedCSVs", "True");
     rival.wait_until_gone("csv", &csv);
     target.wait_until_gone("csv", &csv);
+    console.wait_for_csv(&csv, "Succeeded Copied");
     ns.delete("olmconfigs", "cluster");
     target.wait_for_csv(&csv, "Succeeded Copied");
 

@@ -89,3 +89,19 @@ fn an_operator_that_stops_or_sickens_is_reported() {
     ns.delete("deployments", name);
     ns.wait_for("deployments", name, |it| it["metadata"]["uid"] != old);
 }
+
+#[test]
+fn a_component_that_the_server_refuses_fails_its_csv() {
+    for reason in ["InstallComponentFailed", "APIServiceInstallFailed"] {
+        let ns = Tenant::new();
+        let spec = if reason == "InstallComponentFailed" {
+            let broken = merged(deployment(ns.name(), 1), json!({"spec": {"minReadySeconds": -1}}));
+            json!({"install": {"spec": {"deployments": [{"name": ns.name(), "spec": broken["spec"]}]}}})
+        } else {
+            let api = json!({"name": "gadgets", "group": "not_a_group", "version": "v1", "kind": "Gadget", "deploymentName": ns.name()});
+            json!({"apiservicedefinitions": {"owned": [api]}})
+        };
+        ns.subscribe(ns.name(), &ns.offer(&[ns.bundle("1.0.0").patched(json!({"spec": spec}))]), json!({}));
+        ns.wait_for_csv(&ns.csv("1.0.0"), &format!("Failed {reason}"));
+    }
+}

@@ -43,6 +43,9 @@ fn a_subscription_brings_its_dependency_and_comes_to_rest() {
     ns.wait_for("clusterroles", "edit", |it| {
         it["rules"].to_string().contains(&format!("{name}.example.com"))
     });
+    ns.wait_for("clusterroles", &format!("{}-v1-crdview", ns.widgets()), |it| {
+        it["rules"][0]["resourceNames"] == json!([ns.widgets()])
+    });
     ns.wait_for("operators", &format!("{name}.{name}"), |it| {
         let listed = it["status"]["components"]["refs"].to_string();
         ["Subscription", "CustomResourceDefinition", "Deployment", "Succeeded"]

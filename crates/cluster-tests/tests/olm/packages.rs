@@ -75,6 +75,11 @@ fn package_manifests_show_the_catalogs_that_a_namespace_sees() {
     let line = format!(r#"csv_succeeded{{namespace="{name}",name="{common}.v1.0.0",version="1.0.0"}} 1"#);
     eventually("the metrics to show the CSV", || get("/metrics", token.trim()).contains(&line));
 
+    let ready = format!(r#"catalogsource_ready{{namespace="{name}",name="own"}} 1"#);
+    for sample in [&ready, "\ncsv_upgrade_count ", "\nolm_resolution_duration_seconds_count"] {
+        eventually(sample, || get("/metrics", token.trim()).contains(sample));
+    }
+
     // Older servers do not warn of that Service.
     if ns.cluster().minor_version() < 34 {
         return;

@@ -164,6 +164,7 @@ fn start_takes_upstreams_command_line_and_serves_its_metrics() {
         r#"cluster_operator_conditions{condition="Failing",name="version",reason="ClusterOperatorDegraded"} 1"#.into(),
         "cluster_version_operator_update_retrieval_timestamp_seconds".into(),
         "cluster_installer".into(),
+        r#"cluster_operator_payload_errors{version="4.1.0"} 1"#.into(),
     ];
     let missing = || {
         let metrics = scrape(&["--oauth2-bearer", token.trim()]);

@@ -105,6 +105,14 @@ fn a_graphs_faults_have_their_reasons_and_auto_update_follows_a_good_one() {
     let ask = |path: &str| {
         stage.change_spec(json!({"channel": "stable-4.1", "upstream": format!("{}{path}", stage.web.url)}))
     };
+    for (upstream, reason) in
+        [("http://127.0.0.1:1/", "RemoteFailed"), ("ftp://127.0.0.1:1/", "InvalidRequest")]
+    {
+        stage.change_spec(json!({"channel": "stable-4.1", "upstream": upstream}));
+        stage.wait_for("clusterversions", "version", |it| {
+            condition(it, "RetrievedUpdates")["reason"] == reason
+        });
+    }
     for (path, reason) in
         [("/absent", "ResponseFailed"), ("/garbled", "ResponseInvalid"), ("/empty", "VersionNotFound")]
     {

@@ -322,3 +322,20 @@ fn introduce(plan: &mut Plan, actual: &evenkeel_model::Object<ClusterOperator>, 
         plan.update(actual, json!({"status": {"relatedObjects": related}})).status();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_kind_that_cannot_be_read_has_the_reason_of_its_cause() {
+        for (cause, reason) in [
+            (
+                "the API server does not accept our credentials (401 Unauthorized)",
+                "UpdatePayloadClusterUnauthorized",
+            ),
+            ("Too many requests, please try again later.", "UpdatePayloadClusterOverloaded"),
+            ("configmaps is forbidden", "UpdatePayloadResourceForbidden"),
+        ] {
+            assert_eq!(super::unreadable(cause).reason, reason);
+        }
+    }
+}

@@ -1,3 +1,5 @@
+mod reasons;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_model::{Action, Key, Kind, Plan, Refusal, Scene, Time};

@@ -1,3 +1,4 @@
+mod steps;
 mod tenants;
 
 use std::time::Duration;
